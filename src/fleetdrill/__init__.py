@@ -1,0 +1,1 @@
+"""Outage drills for store-and-forward telemetry fleets."""

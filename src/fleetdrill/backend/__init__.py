@@ -1,0 +1,1 @@
+"""Ingest, timestamps, alarms, tempo, acknowledgements and the stores."""

@@ -1,0 +1,1 @@
+"""Scenarios, the drill clock, faults, the audit, verdicts and the command line."""

@@ -1,0 +1,49 @@
+"""Clauses, and the verdict that they add up to."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+ClauseVerdict = Literal["pass", "fail", "inconclusive", "not_checked"]
+Unit = Literal["seconds", "count", "per_second"]
+
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class Clause(Struct):
+    name: str
+    verdict: ClauseVerdict
+    limit: float | None
+    measured: float | None
+    worst_device: str | None = None
+    unit: Unit = "seconds"
+    detail: str = ""
+
+
+def at_most(
+    name: str,
+    limit: float | None,
+    measured: float | None,
+    worst_device: str | None = None,
+    unit: Unit = "seconds",
+    detail: str = "",
+) -> Clause:
+    """Judge a figure against a ceiling. What was not measured never passes."""
+    verdict: ClauseVerdict
+    if limit is None:
+        verdict = "not_checked"
+    elif measured is None:
+        verdict = "inconclusive"
+    else:
+        verdict = "pass" if measured <= limit else "fail"
+    return Clause(name, verdict, limit, measured, worst_device, unit, detail)
+
+
+def overall(clauses: Iterable[Clause]) -> Verdict:
+    """Fail outranks inconclusive, and a contract with nothing checked has not passed."""
+    verdicts = {clause.verdict for clause in clauses}
+    if "fail" in verdicts:
+        return "fail"
+    return "pass" if "pass" in verdicts and "inconclusive" not in verdicts else "inconclusive"

@@ -1,0 +1,1 @@
+"""The device: sensors, clocks, NOR flash, the block log and the uplink."""

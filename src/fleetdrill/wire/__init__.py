@@ -1,0 +1,1 @@
+"""What crosses MQTT: topics, messages and the block codec. No I/O."""
