@@ -38,6 +38,10 @@ _MAX_UNREAD_BYTES = 64 << 20
 _PUBACK_HEADER = packets.MQTTFixedHeader(packets.PUBACK, 0, 2).to_bytes()
 _SUBSCRIPTION_DENIED = 0x80
 
+# Each session would build a state machine that nothing here consults. That is most of the
+# cost of a connect, and its reference cycles stall the broker when they are collected.
+Session._init_states = lambda session: None
+
 
 @dataclass(eq=False, slots=True)
 class _Peer:

@@ -99,6 +99,11 @@ class PahoConnection:
             self._leave_once_sent()
 
     @property
+    def keepalive_s(self) -> int:
+        """An MQTT 5 broker may have imposed its own."""
+        return self._client.keepalive
+
+    @property
     def is_leaving(self) -> bool:
         return self._leaving_since_s is not None
 
@@ -176,6 +181,5 @@ class PahoConnection:
         for packet_id in self._replies:
             self._answer(packet_id, error)
         self.ended.set_result(None)
-        if self._open:
-            self._open = False
-            self._loop.call_soon(self._on_lost)
+        self._call(self._on_lost)
+        self._open = False

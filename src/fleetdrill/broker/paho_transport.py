@@ -95,6 +95,9 @@ class PahoTransport:
         self._connections[connection] = None
         self._newest[client_id] = connection
         connection.ended.add_done_callback(lambda _: self._forget(client_id, connection))
+        if 0 < connection.keepalive_s < self._keepalive_s:
+            self._keepalive_s = connection.keepalive_s
+            self._stop_health_timer()
         if self._health_timer is None:
             self._check_health()
 
@@ -102,7 +105,11 @@ class PahoTransport:
         del self._connections[connection]
         if self._newest.get(client_id) is connection:
             del self._newest[client_id]
-        if self._health_timer and not self._connections:
+        if not self._connections:
+            self._stop_health_timer()
+
+    def _stop_health_timer(self) -> None:
+        if self._health_timer:
             self._health_timer.cancel()
             self._health_timer = None
 
