@@ -12,6 +12,7 @@ import pytest
 
 import fleetdrill.broker
 from fleetdrill.broker.address import BrokerAddress
+from fleetdrill.broker.descriptors import raise_descriptor_limit
 
 MOSQUITTO_FILES = Path(fleetdrill.broker.__file__).parent / "mosquitto"
 
@@ -68,6 +69,7 @@ class Mosquitto:
         """Listen, on the same port as before."""
         if self._process:
             return
+        raise_descriptor_limit()  # Mosquitto inherits it
         # Another test may take a free port before Mosquitto does.
         for port in [self.port] if self.port else (free_port() for _ in range(5)):
             self.port = port
