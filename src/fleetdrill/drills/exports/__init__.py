@@ -1,0 +1,1 @@
+"""Verdicts and records from files that other systems exported."""

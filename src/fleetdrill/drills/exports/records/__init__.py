@@ -1,0 +1,1 @@
+"""The cold-chain record: what each probe read, day by day."""

@@ -1,0 +1,95 @@
+"""What `sla` and `audit` report, and how any of these results is shown and kept."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from fleetdrill.drills.contract import Contract
+from fleetdrill.drills.exports.table.reader import Input
+from fleetdrill.drills.settings import read_toml, validated
+from fleetdrill.drills.terminal import console
+from fleetdrill.drills.verdict import Clause, Unit
+from fleetdrill.errors import BadInput
+
+_METRICS = (
+    *("readings_taken", "readings_stored", "readings_lost", "readings_lost_to_power_cuts"),
+    *("readings_pending", "readings_duplicated", "readings_mistimed", "max_time_error_s"),
+    *("live_visible_s", "history_complete_s", "alarms", "stale_alarms", "missed_alarms"),
+    *("peak_messages_per_s", "burst_messages_per_s", "peak_lag_s", "bytes_per_reading"),
+    "flash_writes_per_day",
+)
+Metrics = dict[str, float | None]
+
+
+def metrics_with(**measured: float | None) -> Metrics:
+    return dict.fromkeys(_METRICS) | measured
+
+
+def read_contract(path: Path | None, otherwise: Contract) -> Contract:
+    """The `[sla]` table of a contract or a scenario; a file of its keys alone will do too."""
+    if path is None:
+        return otherwise
+    settings = read_toml(path)
+    if not settings:
+        raise BadInput(f"{path} has no [sla] table")
+    has_other_keys = "sla" in settings and set(settings) & set(Contract.model_fields)
+    if has_other_keys:
+        raise BadInput(f"{path}: {min(has_other_keys)} belongs below the line [sla]")
+    return validated(Contract, settings.get("sla", settings), str(path))
+
+
+def with_unseen_clauses(judged: Iterable[Clause], contract: Contract) -> list[Clause]:
+    """Every clause of the contract; those that an export cannot show are not checked."""
+    limits: dict[str, tuple[float | None, Unit]] = {
+        "no_loss": (0, "count"),
+        "buffer_holds": (contract.no_loss_for, "seconds"),
+        "power_cut_loss": (contract.power_cut_loss, "seconds"),
+        "live_within": (contract.live_within, "seconds"),
+        "history_within": (contract.history_within, "seconds"),
+        "timestamps": (contract.time_error, "seconds"),
+        "stale_alarms": (contract.stale_alarms, "count"),
+        "missed_alarms": (contract.missed_alarms, "count"),
+    }
+    optional: dict[str, tuple[float | None, Unit]] = {
+        "peak_messages_per_s": (contract.peak_messages_per_s, "per_second"),
+        "peak_lag": (contract.peak_lag, "seconds"),
+        "live_latency": (contract.live_latency, "seconds"),
+    }
+    limits |= {name: limit for name, limit in optional.items() if limit[0] is not None}
+    by_name = {clause.name: clause for clause in judged}
+    return [
+        by_name.get(name) or Clause(name, "not_checked", limit, None, unit=unit)
+        for name, (limit, unit) in limits.items()
+    ]
+
+
+def print_how_read(source: Input) -> None:
+    """On standard error, so that it is seen beside --json too."""
+    out = console(stderr=True)
+    for skipped in source.skipped:
+        rows = f"{skipped.rows:,} row{'s' * (skipped.rows != 1)}"
+        out.print(f"{source.name}: skipped {rows} from {skipped.first}: {skipped.reason}")
+    for note in source.notes:
+        out.print(f"{source.name}: {note}", soft_wrap=True)
+
+
+def keep_result(result: Struct, folder: Path | None) -> Path | None:
+    """Write result.json, into a numbered folder inside `folder` if that already has one."""
+    if folder is None:
+        return None
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"--out {folder} is not a folder")
+    numbered = (folder / str(number) for number in itertools.count(2))
+    for path in (each / "result.json" for each in itertools.chain([folder], numbered)):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+        except FileExistsError:
+            continue
+        break
+    console(stderr=True).print(f"Wrote {path}", soft_wrap=True)
+    return path

@@ -1,0 +1,1 @@
+"""The contract, checked on the export of a real fleet."""

@@ -1,0 +1,109 @@
+import json
+import math
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetdrill.drills.exports.records.record import Rules, Series, record_of
+
+MIDNIGHT = datetime(2026, 6, 24, tzinfo=UTC).timestamp()
+
+
+def record(celsius, minutes=None, start=MIDNIGHT, **more):
+    minutes = np.arange(len(celsius)) * 5 if minutes is None else np.array(minutes)
+    return record_of(Series("a", start + 60.0 * minutes, np.array(celsius, float), **more), Rules())
+
+
+def test_the_limits_themselves_are_in_range():
+    [day] = record([2, 8, 1.9, 1.9, 5, 8.1]).days
+    assert (day.minutes_below, day.minutes_above, day.excursions) == (10, 5, 2)
+    assert (day.min_celsius, day.max_celsius) == (1.9, 8.1)
+
+
+def test_an_excursion_over_midnight_is_one_event_on_both_days():
+    found = record([5, 9, 12, 5], start=MIDNIGHT - 420)
+    assert [(day.minutes_above, day.excursions) for day in found.days] == [(2, 1), (8, 1)]
+    [excursion] = found.excursions
+    assert (excursion.start, excursion.minutes) == ("2026-06-23T23:58:00Z", 10)
+    assert excursion.peak_celsius == 12
+
+
+def test_an_excursion_ends_after_five_minutes_in_range():
+    found = record([9, *[5] * 4, 9, *[5] * 5, 9], minutes=range(12))
+    assert [excursion.minutes for excursion in found.excursions] == [2, 1]
+
+
+def test_a_gap_is_neither_in_range_nor_out_of_it():
+    minutes = [m for m in range(0, 4 * 1440, 5) if not 1440 + 720 <= m < 3 * 1440]
+    found = record([9] * len(minutes), minutes)
+    assert [(d.coverage, d.complete, d.gaps, d.minutes_above) for d in found.days] == [
+        (1, True, 0, 1440),
+        (0.5, False, 1, 720),
+        (0, False, 1, 0),
+        (1, True, 0, 1440),
+    ]
+    assert found.days[2].max_celsius is None
+    assert [gap.minutes for gap in found.gaps] == [36 * 60 + 5]
+
+
+def test_mean_kinetic_temperature():
+    rate = (3 * math.exp(-10_000 / 278.15) + math.exp(-10_000 / 298.15)) / 4
+    expected = -10_000 / math.log(rate) - 273.15
+    assert record([5, 5, 5, 25]).mean_kinetic_celsius == pytest.approx(expected, abs=0.001)
+
+
+def test_the_day_that_clocks_go_back_has_25_hours():
+    berlin = ZoneInfo("Europe/Berlin")
+    start = datetime(2026, 10, 25, tzinfo=berlin).timestamp()
+    [day] = record([9] * 300, start=start, zone=berlin).days
+    assert (day.minutes_above, day.coverage, day.complete) == (1500, 1, True)
+
+
+def test_recomputed_times_are_counted_and_placed():
+    found = record([5] * 4, recomputed=np.array([False, True, True, False]))
+    assert found.days[0].recomputed_times == 2
+    assert [(span.start[11:16], span.end[11:16]) for span in found.recomputed] == [
+        ("00:05", "00:10")
+    ]
+
+
+def test_a_second_reading_of_the_same_time_hides_no_excursion():
+    assert record([5, 12, 5, 5], minutes=[0, 5, 5, 10]).minutes_above == 5
+
+
+@given(st.lists(st.tuples(st.integers(0, 5000), st.integers(-30, 40)), min_size=1, max_size=30))
+def test_the_days_and_the_excursions_add_up_to_the_whole(readings):
+    minutes, celsius = zip(*readings, strict=True)
+    found = record(celsius, minutes)
+    assert sum(day.readings for day in found.days) == len(readings)
+    assert sum(day.minutes_above for day in found.days) == pytest.approx(found.minutes_above)
+    below = [each.minutes for each in found.excursions if each.side == "below"]
+    assert sum(below) == pytest.approx(found.minutes_below)
+    assert found.min_celsius <= found.mean_kinetic_celsius <= found.max_celsius
+
+
+def test_the_command_keeps_the_loggers_own_days(fleetdrill, tmp_path):
+    (tmp_path / "logger.csv").write_text(
+        'Serial: 1\n\nDate Time - GMT +05:00,"Temp, (*F)",Button\n'
+        "2026-06-24 23:30:00,46.4,\n2026-06-24 23:31:00, ,Logged\n"
+        "2026-06-24 23:45:00,50,\n2026-06-25 00:00:00,35.6,\n"
+    )
+    done = fleetdrill("records", "logger.csv", "--json", "--low", "3")
+    [series] = json.loads(done.stdout)["series"]
+    assert (series["readings"], series["first"]) == (3, "2026-06-24T23:30:00+05:00")
+    assert [(d["date"], d["minutes_below"], d["minutes_above"]) for d in series["days"]] == [
+        ("2026-06-24", 0, 15),
+        ("2026-06-25", 15, 0),
+    ]
+    assert "skipped 1 row from line 5" in done.stderr
+    assert "10.00*" in fleetdrill("records", "logger.csv").stdout
+
+
+def test_a_file_without_times_has_figures_but_no_days(fleetdrill, tmp_path):
+    (tmp_path / "mote.txt").write_text("n temperature\n1\t26.5\n2\t28\n")
+    [series] = json.loads(fleetdrill("records", "mote.txt", "--json").stdout)["series"]
+    assert (series["max_celsius"], series["days"], series["minutes_above"]) == (28, [], None)
