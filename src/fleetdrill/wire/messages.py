@@ -1,0 +1,131 @@
+"""The JSON messages. Every field is bounded, so whatever decodes can also be stored."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+MAX_PAYLOAD_BYTES = 65_000
+MAX_CHANNELS = 32
+# A device that cannot persist its boot number draws one at random from here up.
+FIRST_UNORDERED_BOOT = 2**31
+
+U32 = Annotated[int, Meta(ge=0, lt=2**32)]
+# 2**45 ms is over a thousand years, and still a date that every tool can print.
+MAX_MILLISECONDS = 2**45
+Milliseconds = Annotated[int, Meta(ge=0, lt=MAX_MILLISECONDS)]
+PeriodMs = Annotated[int, Meta(ge=1, le=86_400_000)]
+Celsius = Annotated[float, Meta(ge=-32768, le=32767)]
+GapCause = Literal["overwritten", "corrupt", "expired", "full"]
+
+
+class WireError(ValueError):
+    """A payload that is not a valid message; the text is the reason."""
+
+
+class Anchor(Struct, frozen=True, array_like=True, gc=False):
+    """One time sync: when the boot's counter read `mono_ms`, UTC was `utc_ms` ± `error_ms`."""
+
+    mono_ms: Milliseconds
+    utc_ms: Milliseconds
+    error_ms: U32
+
+
+class Live(Struct, omit_defaults=True, gc=False):
+    """The newest sample. It carries its anchor, so its age is known with no other message."""
+
+    v: Literal[1]
+    generation: U32
+    boot: U32
+    sample: U32
+    mono_ms: Milliseconds
+    wall_ms: Milliseconds
+    period_ms: PeriodMs
+    anchor: Anchor
+    celsius: Annotated[list[Celsius], Meta(min_length=1, max_length=MAX_CHANNELS)]
+    # For each channel that is out of range, the counter when its excursion began.
+    out_since_ms: dict[int, Milliseconds] | None = None
+
+
+class Hello(Struct, tag="hello"):
+    """Sent on connecting, when the backend restarts, and when the buffer's health changes."""
+
+    v: Literal[1]
+    generation: U32
+    boot: U32
+    anchor: Anchor
+    next_sequence: U32
+    oldest_sequence: U32
+    backlog_blocks: U32
+    # How long the buffer lasts from empty, at the pace at which it has been filling.
+    holds_s: U32 | None
+    bad_sectors: U32
+    failed_writes: U32
+
+
+class Gap(Struct, tag="gap"):
+    """The blocks from `first` up to, but not including, `end` will never come."""
+
+    v: Literal[1]
+    generation: U32
+    first: U32
+    end: U32
+    cause: GapCause
+
+    def __post_init__(self) -> None:
+        if self.end <= self.first:
+            raise ValueError("a gap must end after it begins")
+
+
+class Offline(Struct, tag="offline"):
+    """The last will."""
+
+    v: Literal[1]
+
+
+class Ack(Struct, gc=False):
+    v: Literal[1]
+    generation: U32
+    next: U32
+
+
+class Tempo(Struct, frozen=True):
+    v: Literal[1]
+    # History messages a second for each device: 0 pauses, and None is no limit.
+    rate: Annotated[float, Meta(ge=0)] | None
+    # None leaves each device its own window.
+    jitter_s: Annotated[float, Meta(ge=0, le=86_400)] | None = None
+    # Changes when the backend may have missed messages, which asks devices to say hello again.
+    epoch: int = 0
+
+
+_Status: Any = Hello | Gap | Offline
+_Message = TypeVar("_Message")
+
+
+def json_decoder(kind: type[_Message]) -> Callable[[bytes], _Message]:
+    decode = msgspec.json.Decoder(kind).decode
+
+    def checked(payload: bytes) -> _Message:
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise oversized(payload)
+        try:
+            message: _Message = decode(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            unknown_version = str(error).startswith("Invalid enum") and str(error).endswith("$.v`")
+            raise WireError("unknown version" if unknown_version else str(error)[:200]) from None
+        return message
+
+    return checked
+
+
+def oversized(payload: bytes) -> WireError:
+    return WireError(f"oversized: {len(payload)} bytes, and the limit is {MAX_PAYLOAD_BYTES}")
+
+
+encode = msgspec.json.Encoder().encode
+decode_live = json_decoder(Live)
+decode_ack = json_decoder(Ack)
+decode_tempo = json_decoder(Tempo)
+decode_status: Callable[[bytes], Hello | Gap | Offline] = json_decoder(_Status)
