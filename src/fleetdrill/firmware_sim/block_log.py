@@ -1,0 +1,133 @@
+"""The numbered blocks in flash, and the counters that name them. Mounts from the bytes alone.
+
+No sequence or boot number is ever used for two different things, whatever is torn or rots.
+"""
+
+from array import array
+from bisect import bisect_left
+from random import Random
+
+from fleetdrill.firmware_sim.flash import NorFlash
+from fleetdrill.firmware_sim.ring import BODY_BYTES, Counters, Record, Ring, Survey, survey
+from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT, GapCause
+
+BLOCK, RECOVERED_BLOCK, ALARM, BOOT = 1, 2, 3, 4
+# Half the smallest record, so that numbers skipped for damage always outrun numbers used in it.
+_DAMAGED_BYTES_PER_NUMBER = 8
+
+
+class BlockLog:
+    def __init__(self, flash: NorFlash, chance: Random, keep_oldest: bool = False) -> None:
+        found = survey(flash)
+        counters = found.counters or Counters(chance.getrandbits(32), 0, 0, 0)
+        self.generation, self._boots, self.next_sequence, self.released = counters
+        self.failed_writes = 0
+        self._keep_oldest = keep_oldest
+        self._skip_one = False
+        self.ring = Ring(flash, found, self._counters)
+        # One entry for each block in flash, in order of both sequence and position.
+        self._sequences, self._positions, self._sizes = array("I"), array("Q"), array("H")
+        # The first sequence of each hole that `keep_oldest` left.
+        self._refused: set[int] = set()
+        # Since the last ordinary block: alarm records, and the blocks already made of them.
+        self.unsealed: list[Record] = []
+        self._replay(found)
+        self._boots += 1
+        boot_record = self.next_sequence.to_bytes(4, "little")
+        persisted = self._append(BOOT, self._boots, boot_record) is not None
+        self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + chance.getrandbits(31)
+        # A skipped number may be declared a gap only once a later block is in flash.
+        self.sendable_end = self._sequences[-1] + 1 if self._sequences else self.released
+
+    def _counters(self) -> Counters:
+        return Counters(self.generation, self._boots, self.next_sequence, self.released)
+
+    def _replay(self, found: Survey) -> None:
+        head_start = found.head_ordinal * BODY_BYTES
+        end, damaged = 0, False
+        for record in found.records:
+            damaged |= record.position != end
+            self._skip_numbers(record.position - max(end, head_start))
+            end = record.end
+            if record.kind == BOOT:
+                self._boots = max(self._boots, record.number)
+                self.next_sequence = max(
+                    self.next_sequence, int.from_bytes(record.payload, "little")
+                )
+                continue
+            if record.kind == BLOCK:
+                self.unsealed.clear()
+            else:
+                self.unsealed.append(record)
+            expected = self._sequences[-1] + 1 if self._sequences else 0
+            if record.kind != ALARM and record.number >= expected:
+                if record.number > expected and not damaged:
+                    self._refused.add(expected)
+                self._index(record.number, record.position, len(record.payload))
+                self.next_sequence = max(self.next_sequence, record.number + 1)
+                damaged = False
+        if found.counters:
+            self._skip_numbers(found.end - max(end, head_start))
+
+    def _skip_numbers(self, damaged_bytes: int) -> None:
+        """Damage may hide blocks that were already sent, and boots that already spoke."""
+        if damaged_bytes > 0:
+            hidden = damaged_bytes // _DAMAGED_BYTES_PER_NUMBER + 1
+            self.next_sequence += hidden
+            self._boots += hidden
+
+    def _index(self, sequence: int, position: int, size: int) -> None:
+        self._sequences.append(sequence)
+        self._positions.append(position)
+        self._sizes.append(size)
+
+    def _append(self, kind: int, number: int, payload: bytes) -> int | None:
+        keep_from = None
+        if self._keep_oldest:
+            at = bisect_left(self._sequences, self.released)
+            keep_from = self._positions[at] if at < len(self._positions) else None
+        position = self.ring.append(kind, number, payload, keep_from)
+        self.failed_writes += position is None
+        start = self.ring.start
+        if self._positions and self._positions[0] < start:
+            overwritten = bisect_left(self._positions, start)
+            del self._sequences[:overwritten], self._positions[:overwritten]
+            del self._sizes[:overwritten]
+        return position
+
+    def append_block(self, payload: bytes, kind: int = BLOCK) -> bool:
+        """Write the block numbered `next_sequence`. False means that it is lost."""
+        sequence = self.next_sequence
+        position = self._append(kind, sequence, payload)
+        if position is None:
+            if not self._skip_one:  # one unused number stands for the whole lost stretch
+                self._refused.add(sequence)
+                self.next_sequence += 1
+            self._skip_one = True
+            return False
+        self._index(sequence, position, len(payload))
+        self.sendable_end = self.next_sequence = sequence + 1
+        self._skip_one = False
+        return True
+
+    def append_alarm(self, sample: int, payload: bytes) -> None:
+        self._append(ALARM, sample, payload)
+
+    @property
+    def oldest_sequence(self) -> int:
+        return self._sequences[0] if self._sequences else self.sendable_end
+
+    def read(self, sequence: int) -> bytes | None:
+        at = bisect_left(self._sequences, sequence)
+        if at == len(self._sequences) or self._sequences[at] != sequence:
+            return None
+        return self.ring.read(self._positions[at], self._sizes[at])
+
+    def hole_at(self, sequence: int) -> tuple[int, GapCause]:
+        """Where the hole ends that an unreadable sequence is in, and what made it."""
+        at = bisect_left(self._sequences, sequence + 1)
+        end = self._sequences[at] if at < len(self._sequences) else self.sendable_end
+        if sequence in self._refused:
+            return end, "full"
+        wrapped = self.ring.start > 0 and sequence < self.oldest_sequence
+        return end, "overwritten" if wrapped else "corrupt"

@@ -1,0 +1,31 @@
+"""How a device's firmware is built and set up."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Literal
+
+from fleetdrill.wire.excursions import Limits
+from fleetdrill.wire.topics import Topics
+
+
+@dataclass(frozen=True)
+class FirmwareConfig:
+    topics: Topics
+    limits: Limits
+    queue: Literal["split", "single"] = "split"
+    encoding: Literal["blocks", "json"] = "blocks"
+    release_on: Literal["stored", "puback"] = "stored"
+    when_full: Literal["drop_oldest", "drop_newest"] = "drop_oldest"
+    jitter_s: float = 300.0
+    block_every_s: float = 900.0
+    in_flight: int = 4
+    reconnect_max_s: float = 20.0
+    bytes_per_reading: float | None = None
+    live_every_s: float | None = None
+    readings_per_message: int | None = None
+    max_age_s: float | None = None
+
+
+def id_fraction(device_id: str) -> float:
+    """A number in [0, 1) that is the same on every boot, and spread even for consecutive ids."""
+    return int.from_bytes(sha256(device_id.encode()).digest()[:4]) / 2**32

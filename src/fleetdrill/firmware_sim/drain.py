@@ -1,0 +1,164 @@
+"""Sending the log: a window of messages, released by acknowledgement and resent with backoff."""
+
+from asyncio import TimerHandle
+from collections import deque
+from functools import partial
+from math import inf
+
+from fleetdrill.broker.transport import Callback
+from fleetdrill.firmware_sim.block_log import BlockLog
+from fleetdrill.firmware_sim.board import Board
+from fleetdrill.firmware_sim.config import FirmwareConfig
+from fleetdrill.firmware_sim.modem import Session
+from fleetdrill.firmware_sim.pace import Pace
+from fleetdrill.firmware_sim.timekeeper import Timekeeper
+from fleetdrill.wire.blocks import decode_block
+from fleetdrill.wire.messages import Ack, Gap, GapCause, encode
+from fleetdrill.wire.topics import HISTORY, STATUS
+
+MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
+_BACKOFF = 3
+
+
+class Drain:
+    """One connection's sending of history. `pump` is called whenever more may be possible."""
+
+    def __init__(
+        self,
+        board: Board,
+        config: FirmwareConfig,
+        log: BlockLog,
+        time: Timekeeper,
+        pace: Pace,
+        session: Session,
+    ) -> None:
+        self._loop = board.loop
+        self._config = config
+        self._log = log
+        self._time = time
+        self._pace = pace
+        self._session = session
+        self._history_topic = config.topics.of(board.device_id, HISTORY)
+        self._status_topic = config.topics.of(board.device_id, STATUS)
+        self._trusts_puback = config.release_on == "puback"
+        self._cursor = log.released
+        self._window = config.in_flight
+        # The end sequence and the time of sending of each unacknowledged message.
+        self._in_flight: deque[tuple[int, float]] = deque()
+        self._patience_s = MIN_PATIENCE_S
+        self._resent_below = 0
+        self._timer: TimerHandle | None = None
+        self._timer_at_s = inf
+        self._when_idle: Callback | None = None
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._when_idle = None
+
+    def when_idle(self, send: Callback) -> None:
+        """Call `send` once the whole log has been sent: the back of a single queue."""
+        self._when_idle = send
+        if self._log.released >= self._log.sendable_end:
+            self.pump()
+
+    def restart(self) -> None:
+        """The backend is new, and has none of what was in flight."""
+        self._patience_s = MIN_PATIENCE_S
+        self._go_back(self._config.in_flight)
+        self.pump()
+
+    def on_ack(self, ack: Ack) -> None:
+        log = self._log
+        if ack.generation != log.generation or ack.next > log.next_sequence:
+            return
+        if ack.next > log.released:
+            self._release(ack.next)
+        elif ack.next < log.released:
+            log.released = ack.next
+            self._pace.start_backlog(self._loop.time())
+            self.restart()
+
+    def _on_puback(self, first: int, end: int) -> None:
+        if first == self._log.released:
+            self._release(end)
+
+    def _release(self, end: int) -> None:
+        self._log.released = end
+        self._window = self._config.in_flight
+        if end > self._cursor:
+            self._cursor = end
+        in_flight = self._in_flight
+        if in_flight and self._resent_below < in_flight[0][0] <= end:
+            # An answer to a message sent twice says nothing about how long answers take.
+            wanted_s = _BACKOFF * (self._loop.time() - in_flight[0][1])
+            self._patience_s = wanted_s if wanted_s > MIN_PATIENCE_S else MIN_PATIENCE_S
+        while in_flight and in_flight[0][0] <= end:
+            in_flight.popleft()
+        self.pump()
+
+    def _go_back(self, window: int) -> None:
+        self._resent_below = max(self._resent_below, self._cursor)
+        self._cursor, self._window = self._log.released, window
+        self._in_flight.clear()
+
+    def pump(self) -> None:
+        log, in_flight, now_s = self._log, self._in_flight, self._loop.time()
+        if in_flight and now_s >= in_flight[0][1] + self._patience_s:
+            # One probe, ever more rarely: a slow backend must not cause a storm.
+            self._patience_s = min(self._patience_s * _BACKOFF, MAX_PATIENCE_S)
+            self._go_back(window=1)
+        wake_s = inf
+        while self._cursor < log.sendable_end and len(in_flight) < self._window:
+            # Waiting for an idle link keeps live messages from queueing behind history.
+            ready_s = max(self._pace.ready_at_s(), self._session.free_at_s)
+            if now_s < ready_s:
+                wake_s = ready_s
+                break
+            self._send_next()
+            self._pace.spend(now_s)
+            in_flight.append((self._cursor, now_s))
+        if in_flight:
+            wake_s = min(wake_s, in_flight[0][1] + self._patience_s)
+        elif self._cursor >= log.sendable_end:
+            self._pace.end_backlog()
+            send, self._when_idle = self._when_idle, None
+            if send:
+                send()
+        if wake_s < self._timer_at_s:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at_s = self._loop.call_at(wake_s, self._wake), wake_s
+
+    def _wake(self) -> None:
+        self._timer, self._timer_at_s = None, inf
+        self.pump()
+
+    def _send_next(self) -> None:
+        first = self._cursor
+        payload = self._log.read(first)
+        if payload is None or (self._config.max_age_s and self._is_expired(payload)):
+            end, cause = self._log.hole_at(first) if payload is None else self._expired_from(first)
+            topic, payload = (
+                self._status_topic,
+                encode(Gap(1, self._log.generation, first, end, cause)),
+            )
+        else:
+            topic, end = self._history_topic, first + 1
+        self._cursor = end
+        on_puback = partial(self._on_puback, first, end) if self._trusts_puback else None
+        self._session.publish(topic, payload, on_puback)
+
+    def _is_expired(self, payload: bytes) -> bool:
+        block, uptime_ms = decode_block(payload), self._time.uptime_ms()
+        if block.boot == self._log.boot:
+            age_ms = uptime_ms - block.mono_ms
+        else:
+            age_ms = uptime_ms + self._time.wall_offset_ms - block.wall_ms
+        return age_ms / 1000 > (self._config.max_age_s or inf)
+
+    def _expired_from(self, first: int) -> tuple[int, GapCause]:
+        end = first + 1
+        while (payload := self._log.read(end)) and self._is_expired(payload):
+            end += 1
+        return end, "expired"

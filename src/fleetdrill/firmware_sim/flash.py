@@ -1,0 +1,100 @@
+"""NOR flash: erasing sets a sector's bits, programming only clears them, and both can tear."""
+
+from random import Random
+
+SECTOR_BYTES = 4096
+ENDURANCE_ERASES = 100_000
+BLANK = b"\xff"
+
+
+class FlashFailed(Exception):
+    """The chip reported that a program or an erase did not take."""
+
+
+class PowerLost(Exception):
+    """Power failed in the middle of a program or an erase."""
+
+
+class IllegalWrite(Exception):
+    """A program needed a 0 to become a 1, which is a bug in the firmware."""
+
+
+class NorFlash:
+    def __init__(self, size_bytes: int) -> None:
+        self.sectors = size_bytes // SECTOR_BYTES
+        self.erases: dict[int, int] = {}
+        self.worn: set[int] = set()
+        self.writes = 0
+        # Each sector up to its last programmed byte; the rest is blank and takes no memory.
+        self._written: dict[int, bytearray] = {}
+        self._power: tuple[int, Random] | None = None
+
+    def used_sectors(self) -> list[int]:
+        """The sectors that a blank check would not pass over."""
+        return sorted(self._written)
+
+    def read(self, sector: int, offset: int, size: int) -> bytes:
+        return bytes(self._written.get(sector, b"")[offset : offset + size]).ljust(size, BLANK)
+
+    def program(self, sector: int, offset: int, data: bytes, writes: int = 1) -> None:
+        """Program `data`, which counts as that many writes: 0 when it continues another."""
+        if sector in self.worn:
+            raise FlashFailed
+        cells = self._written.setdefault(sector, bytearray())
+        end = offset + len(data)
+        if end > SECTOR_BYTES:
+            raise IllegalWrite(f"past the end of sector {sector}")
+        if offset != len(cells):
+            present = int.from_bytes(self.read(sector, offset, len(data)))
+            if int.from_bytes(data) & ~present:
+                raise IllegalWrite(f"a 0 cannot become a 1 in sector {sector} at {offset}")
+            cells += BLANK * (offset - len(cells))
+        if self._power and (torn := self._spend_power(len(data))):
+            done, chance = torn
+            # The page under way gets any subset of its bits; later pages get none.
+            page_end = min(len(data), done + 256 - (offset + done) % 256)
+            start = max(0, done - (offset + done) % 256) if chance.random() < 0.5 else done
+            half_done = bytes(byte | _some_bits(chance) for byte in data[start:page_end])
+            cells[offset : offset + page_end] = data[:start] + half_done
+            raise PowerLost
+        cells[offset:end] = data
+        self.writes += writes
+
+    def erase(self, sector: int) -> None:
+        if self.erases.get(sector, 0) >= ENDURANCE_ERASES:
+            self.worn.add(sector)
+        if sector in self.worn:
+            raise FlashFailed
+        self.erases[sector] = self.erases.get(sector, 0) + 1
+        cells = self._written.pop(sector, bytearray())
+        if self._power and (torn := self._spend_power(SECTOR_BYTES)):
+            done, chance = torn
+            # An erase works on all cells at once: early on, most old bytes are still right.
+            for at in chance.sample(range(len(cells)), len(cells) * done**3 // SECTOR_BYTES**3):
+                cells[at] |= _some_bits(chance)
+            self._written[sector] = cells
+            raise PowerLost
+
+    def fail_power_after(self, size_bytes: int, chance: Random) -> None:
+        """Tear the operation that is under way once this many more bytes have been worked on."""
+        self._power = size_bytes, chance
+
+    def _spend_power(self, size_bytes: int) -> tuple[int, Random] | None:
+        assert self._power
+        left, chance = self._power
+        self._power = (left - size_bytes, chance) if left >= size_bytes else None
+        return None if self._power else (left, chance)
+
+    def rot(self, chance: Random) -> None:
+        """Flip one bit of what has been written."""
+        sectors = [self._written[sector] for sector in self.used_sectors() if self._written[sector]]
+        if sectors:
+            (cells,) = chance.choices(sectors, [len(cells) for cells in sectors])
+            cells[chance.randrange(len(cells))] ^= 1 << chance.randrange(8)
+
+    def wipe(self) -> None:
+        self._written.clear()
+
+
+def _some_bits(chance: Random) -> int:
+    return chance.choice((0, 0xFF, chance.getrandbits(8)))

@@ -1,0 +1,174 @@
+"""A stream of CRC-checked records over a ring of flash sectors.
+
+Sectors are filled in turn, so they wear evenly. Each gets the next ordinal, and
+`ordinal % sectors` is where it lives. A position is `ordinal * BODY_BYTES + offset`, so records
+are packed and may span sectors. A header carries the owner's counters, which therefore
+outlive the records that they count.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
+from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
+
+_HEADER = struct.Struct("<4sIIIII")
+_HEADER_MAGIC = b"FDL1"
+_COPY_BYTES = _HEADER.size + CRC_BYTES
+# Two copies, so that one rotten bit does not cost a whole sector.
+HEADER_BYTES = 2 * _COPY_BYTES
+BODY_BYTES = SECTOR_BYTES - HEADER_BYTES
+
+_FRAME = struct.Struct("<BBHI")
+_FRAME_MAGIC = 0xA5
+FRAME_BYTES = _FRAME.size + CRC_BYTES
+
+
+class Counters(NamedTuple):
+    generation: int
+    boot: int
+    next_sequence: int
+    released: int
+
+
+class Record(NamedTuple):
+    position: int
+    kind: int
+    number: int
+    payload: bytes
+
+    @property
+    def end(self) -> int:
+        return self.position + FRAME_BYTES + len(self.payload)
+
+
+class Survey(NamedTuple):
+    """What the bytes of a flash say."""
+
+    counters: Counters | None
+    head_ordinal: int
+    records: list[Record]
+    # The first position that can be programmed; bytes before it that are in no record are damage.
+    end: int
+
+
+def survey(flash: NorFlash) -> Survey:
+    headers = {sector: _read_header(flash, sector) for sector in flash.used_sectors()}
+    valid = dict(header for header in headers.values() if header)
+    if not valid:
+        return Survey(None, -1, [], 0)
+    head = max(valid)
+    counters = valid[head]
+    # A sector that is too worn to erase keeps data from a turn of the ring that is over.
+    oldest = min(ordinal for ordinal in valid if ordinal > head - flash.sectors)
+    stream = b"".join(
+        flash.read(ordinal % flash.sectors, HEADER_BYTES, BODY_BYTES)
+        if ordinal in valid and valid[ordinal].generation == counters.generation
+        else BLANK * BODY_BYTES
+        for ordinal in range(oldest, head + 1)
+    )
+    start = oldest * BODY_BYTES
+    records = list(_scan(stream, start))
+    end = max(start + len(stream.rstrip(BLANK)), head * BODY_BYTES + 1)
+    if headers.get((head + 1) % flash.sectors, True) is None:
+        # Most likely a torn erase, but it could be a newer sector whose headers both rotted.
+        end = (head + 1) * BODY_BYTES
+        counters = counters._replace(
+            boot=counters.boot + SECTOR_BYTES, next_sequence=counters.next_sequence + SECTOR_BYTES
+        )
+    return Survey(counters, head, records, max(end, records[-1].end) if records else end)
+
+
+def _read_header(flash: NorFlash, sector: int) -> tuple[int, Counters] | None:
+    for offset in (0, _COPY_BYTES):
+        data = flash.read(sector, offset, _COPY_BYTES)
+        magic, ordinal, *counters = _HEADER.unpack_from(data)
+        if magic == _HEADER_MAGIC and is_intact(data) and ordinal % flash.sectors == sector:
+            return ordinal, Counters(*counters)
+    return None
+
+
+def _scan(stream: bytes, start: int) -> Iterator[Record]:
+    """Every intact record. After damage, the search goes on from the next byte."""
+    at = stream.find(_FRAME_MAGIC)
+    while 0 <= at <= len(stream) - FRAME_BYTES:
+        _, kind, size, number = _FRAME.unpack_from(stream, at)
+        frame = stream[at : at + FRAME_BYTES + size]
+        intact = len(frame) == FRAME_BYTES + size and is_intact(frame)
+        if intact:
+            yield Record(start + at, kind, number, frame[_FRAME.size : -CRC_BYTES])
+        at = stream.find(_FRAME_MAGIC, at + (len(frame) if intact else 1))
+
+
+class Ring:
+    def __init__(self, flash: NorFlash, found: Survey, counters: Callable[[], Counters]) -> None:
+        self._flash = flash
+        self._counters = counters
+        self._head = found.head_ordinal
+        self.bad_sectors: set[int] = set()
+        self.end = found.end
+
+    @property
+    def start(self) -> int:
+        """Records before this position have been overwritten."""
+        return (self._head - self._flash.sectors + 1) * BODY_BYTES
+
+    @property
+    def capacity_bytes(self) -> int:
+        """What the ring always keeps: one sector may just have been erased."""
+        return max(0, self._flash.sectors - len(self.bad_sectors) - 1) * BODY_BYTES
+
+    def append(self, kind: int, number: int, payload: bytes, keep_from: int | None) -> int | None:
+        """Write a record and return its position, or None if there is no room for it.
+
+        Nothing at or after the position `keep_from` is overwritten.
+        """
+        frame = with_crc(_FRAME.pack(_FRAME_MAGIC, kind, len(payload), number) + payload)
+        sectors = self._flash.sectors
+        last_allowed = self._head + sectors - 1  # the head holds the newest counters
+        if keep_from is not None:
+            last_allowed = min(last_allowed, keep_from // BODY_BYTES + sectors - 1)
+        position = self.end
+        while (position + len(frame) - 1) // BODY_BYTES <= last_allowed:
+            failed = self._write(position, frame)
+            if failed is None:
+                self.end = position + len(frame)
+                return position
+            self.bad_sectors.add(failed % sectors)
+            position = (failed + 1) * BODY_BYTES
+            self.end = (self._head + 1) * BODY_BYTES
+        return None
+
+    def _write(self, position: int, frame: bytes) -> int | None:
+        """Returns the ordinal of the sector that failed, if one did."""
+        flash = self._flash
+        ordinal, offset = divmod(position, BODY_BYTES)
+        writes = 1
+        try:
+            while frame:
+                piece, frame = frame[: BODY_BYTES - offset], frame[BODY_BYTES - offset :]
+                sector = ordinal % flash.sectors
+                if offset:
+                    flash.program(sector, HEADER_BYTES + offset, piece, writes)
+                else:
+                    header = with_crc(_HEADER.pack(_HEADER_MAGIC, ordinal, *self._counters()))
+                    flash.erase(sector)
+                    flash.program(sector, 0, header + header + piece, writes)
+                    self._head = ordinal
+                ordinal, offset, writes = ordinal + 1, 0, 0
+        except FlashFailed:
+            return ordinal
+        return None
+
+    def read(self, position: int, payload_bytes: int) -> bytes | None:
+        """The payload of the record there, or None if it fails its CRC."""
+        flash = self._flash
+        size = FRAME_BYTES + payload_bytes
+        ordinal, offset = divmod(position, BODY_BYTES)
+        frame = b""
+        while len(frame) < size:
+            piece = min(size - len(frame), BODY_BYTES - offset)
+            frame += flash.read(ordinal % flash.sectors, HEADER_BYTES + offset, piece)
+            ordinal, offset = ordinal + 1, 0
+        return frame[_FRAME.size : -CRC_BYTES] if is_intact(frame) else None
