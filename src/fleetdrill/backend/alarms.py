@@ -1,0 +1,79 @@
+"""Who gets paged: only for a fresh live reading, and once an excursion."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+
+from fleetdrill.backend.ledger import Page, Spell
+from fleetdrill.backend.timestamps import worst_drift
+from fleetdrill.wire.excursions import apart_from_s, counts_from_s
+from fleetdrill.wire.messages import Live
+
+Pager = Callable[[Page], None]
+
+
+class AlarmEngine:
+    def __init__(
+        self, fresh_within_s: float, max_drift_ppm: float, earlier: Iterable[Page], pager: Pager
+    ) -> None:
+        self._fresh_within_ms = fresh_within_s * 1000
+        self._drift = worst_drift(max_drift_ppm)
+        self._pager = pager
+        self._paged = {page[:5] for page in earlier}
+        # For each device and channel, when the excursion last paged for was last seen.
+        self._last_seen_s: dict[tuple[str, int], float] = {}
+
+    def is_fresh(self, live: Live, now_s: float) -> bool:
+        """Whether the reading is fresh even if its time is as wrong as it can be."""
+        anchor = live.anchor
+        since_sync_ms = live.mono_ms - anchor.mono_ms
+        error_ms = anchor.error_ms + abs(since_sync_ms) * self._drift
+        return abs(now_s * 1000 - anchor.utc_ms - since_sync_ms) + error_ms <= self._fresh_within_ms
+
+    def on_live(self, device: str, live: Live, spell: Spell, fresh: bool, now_s: float) -> None:
+        """Consider one out-of-range channel of a live message."""
+        if not fresh:
+            return
+        since_ms = (live.out_since_ms or {}).get(spell.channel, live.mono_ms)
+        began_s = now_s - (live.mono_ms - since_ms) / 1000
+        last_seen_s = self._last_seen_s.get((device, spell.channel), -inf)
+        # A reboot gives an excursion a new start, but does not make it a new excursion.
+        if began_s - last_seen_s < apart_from_s(live.period_ms / 1000):
+            self._paged.add((device, spell.generation, spell.boot, spell.channel, since_ms))
+        elif not self._page_once(device, spell, since_ms, now_s):
+            return
+        self._last_seen_s[device, spell.channel] = now_s
+
+    def on_history(self, device: str, spell: Spell, now_s: float) -> None:
+        """History is recorded, and pages nobody."""
+
+    def _page_once(self, device: str, spell: Spell, since_ms: int, now_s: float) -> bool:
+        """False if the excursion has not yet lasted long enough to count."""
+        if (spell.last_mono_ms - since_ms) / 1000 < counts_from_s(spell.alarm_after_s):
+            return False
+        excursion = device, spell.generation, spell.boot, spell.channel, since_ms
+        if excursion not in self._paged:
+            self._paged.add(excursion)
+            worst = max(spell.lowest_celsius, spell.highest_celsius, key=abs)
+            self._pager(Page(*excursion, spell.last_sample, worst, now_s))
+        return True
+
+
+class PageEverything(AlarmEngine):
+    """The broken design of `stale_alarms = "page"`: a reading pages however old it is."""
+
+    def __init__(
+        self, fresh_within_s: float, max_drift_ppm: float, earlier: Iterable[Page], pager: Pager
+    ) -> None:
+        super().__init__(fresh_within_s, max_drift_ppm, earlier, pager)
+        self._in_history: dict[tuple[str, int, int, int], tuple[int, int]] = {}
+
+    def on_live(self, device: str, live: Live, spell: Spell, fresh: bool, now_s: float) -> None:
+        super().on_live(device, live, spell, True, now_s)
+
+    def on_history(self, device: str, spell: Spell, now_s: float) -> None:
+        channel = device, spell.generation, spell.boot, spell.channel
+        since_ms, last_ms = self._in_history.get(channel, (spell.first_mono_ms,) * 2)
+        if (spell.first_mono_ms - last_ms) / 1000 >= apart_from_s(spell.period_ms / 1000):
+            since_ms = spell.first_mono_ms
+        self._in_history[channel] = since_ms, max(last_ms, spell.last_mono_ms)
+        self._page_once(device, spell, since_ms, now_s)

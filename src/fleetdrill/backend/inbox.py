@@ -1,0 +1,81 @@
+"""Messages that wait for the writer, and how they become a batch."""
+
+from collections import deque
+from collections.abc import Callable
+from math import inf
+
+from fleetdrill.backend.excursions import LimitsOf, spells_in_blocks
+from fleetdrill.backend.ledger import Batch, SetAside, Spell
+from fleetdrill.wire.blocks import Block, UndecodableBlock, decode_block
+from fleetdrill.wire.messages import Gap, Hello, WireError, decode_status
+from fleetdrill.wire.topics import HISTORY
+
+KEPT_PAYLOAD_BYTES = 4096
+
+
+def set_aside(device: str, stream: str, reason: object, payload: bytes) -> SetAside:
+    return SetAside(device[:200], stream, str(reason), payload[:KEPT_PAYLOAD_BYTES])
+
+
+class Inbox:
+    """Live data fills `open_batch` on arrival; history and status queue up behind it, unread."""
+
+    def __init__(self, limits_of: LimitsOf, on_spell: Callable[[str, Spell], None]) -> None:
+        self._limits_of = limits_of
+        self._on_spell = on_spell
+        self.open_batch = Batch()
+        self.opened_at_s = inf
+        # The time of arrival, device, stream and payload of each message.
+        self.queue: deque[tuple[float, str, str, bytes]] = deque()
+
+    @property
+    def oldest_arrival_s(self) -> float:
+        return min(self.opened_at_s, self.queue[0][0] if self.queue else inf)
+
+    def take(self, most_messages: float, most_readings: float) -> tuple[Batch, int, int]:
+        """The next batch, with its count of messages and of readings."""
+        batch, self.open_batch, self.opened_at_s = self.open_batch, Batch(), inf
+        messages = len(batch.live)
+        readings = sum([len(live.celsius) for _, live in batch.live])
+        # However much live data there is, history gets a share.
+        most_messages = max(most_messages, messages + 1)
+        most_readings = max(most_readings, readings + 1)
+        devices: list[str] = []
+        blocks: list[Block] = []
+        queue = self.queue
+        while queue and messages < most_messages and readings < most_readings:
+            _, device, stream, payload = queue.popleft()
+            messages += 1
+            try:
+                if stream != HISTORY:
+                    _add_status(batch, device, payload)
+                    continue
+                block = decode_block(payload)
+            except WireError as error:
+                batch.set_aside.append(set_aside(device, stream, error, payload))
+                if isinstance(error, UndecodableBlock):
+                    raw = error.sequence, payload
+                    batch.blocks.setdefault((device, error.generation), []).append(raw)
+                continue
+            batch.blocks.setdefault((device, block.generation), []).append(
+                (block.sequence, payload)
+            )
+            for anchor in block.anchors:
+                batch.anchors.append(((device, block.generation), block.boot, anchor))
+            readings += block.samples * block.channels
+            devices.append(device)
+            blocks.append(block)
+        if blocks:
+            for device, spell in spells_in_blocks(devices, blocks, self._limits_of):
+                batch.spells.append((device, spell))
+                self._on_spell(device, spell)
+        return batch, messages, readings
+
+
+def _add_status(batch: Batch, device: str, payload: bytes) -> None:
+    status = decode_status(payload)
+    if isinstance(status, Hello):
+        batch.hellos.append((device, status))
+        batch.anchors.append(((device, status.generation), status.boot, status.anchor))
+    elif isinstance(status, Gap):
+        batch.gaps.append((device, status))

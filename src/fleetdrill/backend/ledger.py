@@ -1,0 +1,95 @@
+"""What a store is given, and what it gives back."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
+from fleetdrill.errors import CouldNotRun
+from fleetdrill.wire.messages import Anchor, Gap, Hello, Live
+
+StreamId = tuple[str, int]  # a device and a generation
+
+
+class StoreError(CouldNotRun):
+    """A read or a write failed. A failed write has changed nothing."""
+
+
+class FleetSettings(Struct, frozen=True):
+    """How a fleet's times are read. It is stored with the fleet, so every reader agrees."""
+
+    timestamps: Literal["recomputed", "device"] = "recomputed"
+    max_drift_ppm: float = MAX_DRIFT_PPM
+    # Device timestamps come with no bound of their own, so they are held to this one.
+    device_error_s: float = 60.0
+
+
+class Spell(NamedTuple):
+    """Out-of-range samples of one channel in one message. Excursions are made of spells."""
+
+    generation: int
+    boot: int
+    channel: int
+    first_sample: int
+    last_sample: int
+    first_mono_ms: int
+    period_ms: int
+    lowest_celsius: float
+    highest_celsius: float
+    alarm_after_s: float
+
+    @property
+    def last_mono_ms(self) -> int:
+        return self.first_mono_ms + (self.last_sample - self.first_sample) * self.period_ms
+
+
+class Page(NamedTuple):
+    """An alarm, and the reading that raised it."""
+
+    device: str
+    generation: int
+    boot: int
+    channel: int
+    since_mono_ms: int
+    sample: int
+    celsius: float
+    paged_at_s: float
+
+
+class SetAside(NamedTuple):
+    device: str
+    stream: str
+    reason: str
+    payload: bytes
+
+
+class Batch(Struct):
+    """Everything that one transaction writes."""
+
+    # The sequence and payload of each block, in order of arrival.
+    blocks: dict[StreamId, list[tuple[int, bytes]]] = {}
+    live: list[tuple[str, Live]] = []
+    anchors: list[tuple[StreamId, int, Anchor]] = []
+    hellos: list[tuple[str, Hello]] = []
+    gaps: list[tuple[str, Gap]] = []
+    spells: list[tuple[str, Spell]] = []
+    pages: list[Page] = []
+    set_aside: list[SetAside] = []
+
+
+# Boot, sample, mono_ms, wall_ms, the time of storing, and °C as little-endian doubles.
+LiveRow = tuple[int, int, int, int, float, bytes]
+
+
+class StreamLedger(NamedTuple):
+    """All that is stored for one generation of a device, both sides of a conflict included."""
+
+    generation: int
+    next_sequence: int
+    # Sequence, time of storing, and payload.
+    blocks: list[tuple[int, float, bytes]]
+    live: list[LiveRow]
+    anchors: list[tuple[int, Anchor]]
+    gaps: list[Gap]
+    spells: list[Spell]
+    hello: Hello | None

@@ -1,0 +1,172 @@
+"""What users query: a device's readings and excursions, with times recomputed from the ledger."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetdrill.backend.excursions import Excursion, merge_spells
+from fleetdrill.backend.ledger import FleetSettings, LiveRow, StreamLedger
+from fleetdrill.backend.timestamps import BootEvidence, BootId, Seconds, Timeline, timelines
+from fleetdrill.wire.blocks import Block, block_celsius, decode_block
+from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, WireError
+
+Indices = NDArray[np.int64]
+
+
+class Readings(NamedTuple):
+    """One boot's readings in order of sample and channel. A conflict shows as two readings."""
+
+    generation: int
+    boot: int
+    sample: Indices
+    channel: Indices
+    celsius: NDArray[np.float64]
+    time_s: Seconds
+    error_s: Seconds
+    wall_s: Seconds  # the device's own stamp
+    stored_at_s: Seconds  # of the first copy
+
+
+class DeviceHistory(NamedTuple):
+    boots: list[Readings]  # in order of time
+    excursions: list[Excursion]
+    ledgers: list[StreamLedger]
+    block_bytes: int
+    block_readings: int
+
+
+class _Rows(NamedTuple):
+    """One row for each sample of each stored message, and all their values end to end."""
+
+    sample: Indices
+    mono_ms: Indices
+    wall_ms: Indices
+    first_channel: Indices
+    channels: Indices
+    stored_at_s: Seconds
+    celsius: NDArray[np.float64]
+
+
+def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> DeviceHistory:
+    blocks: defaultdict[BootId, list[Block]] = defaultdict(list)
+    stored_at_s: defaultdict[BootId, list[float]] = defaultdict(list)
+    live: defaultdict[BootId, list[LiveRow]] = defaultdict(list)
+    anchors: defaultdict[BootId, list[Anchor]] = defaultdict(list)
+    block_bytes = block_readings = 0
+    for ledger in ledgers:
+        generation = ledger.generation
+        for _, at_s, payload in ledger.blocks:
+            try:
+                block = decode_block(payload)
+            except WireError:
+                continue  # kept raw for a later version, and listed among the set-aside messages
+            blocks[generation, block.boot].append(block)
+            stored_at_s[generation, block.boot].append(at_s)
+            block_bytes += len(payload)
+            block_readings += block.samples * block.channels
+        for row in ledger.live:
+            live[generation, row[0]].append(row)
+        for boot, anchor in ledger.anchors:
+            anchors[generation, boot].append(anchor)
+
+    rows = {
+        boot: _rows(blocks[boot], stored_at_s[boot], live[boot])
+        for boot in sorted({*blocks, *live})
+    }
+    lines = timelines(_evidence(rows, anchors), settings.max_drift_ppm)
+    boots = [_readings(boot, rows[boot], lines[boot], settings) for boot in rows]
+    boots.sort(key=lambda readings: readings.time_s[0])
+    spells = [spell for ledger in ledgers for spell in ledger.spells]
+    return DeviceHistory(boots, merge_spells(spells, lines), ledgers, block_bytes, block_readings)
+
+
+def _evidence(
+    rows: Mapping[BootId, _Rows], anchors: Mapping[BootId, list[Anchor]]
+) -> dict[BootId, BootEvidence]:
+    evidence = {}
+    for boot in sorted({*rows, *anchors}):
+        counts_ms = [anchor.mono_ms for anchor in anchors.get(boot, ())]
+        wall_ms = None
+        if boot in rows:
+            first = rows[boot].mono_ms.argmin()
+            counts_ms += [int(rows[boot].mono_ms[first]), int(rows[boot].mono_ms.max())]
+            wall_ms = int(rows[boot].wall_ms[first])
+        evidence[boot] = BootEvidence(
+            anchors.get(boot, ()), min(counts_ms), max(counts_ms), wall_ms
+        )
+    return evidence
+
+
+def _rows(
+    blocks: Sequence[Block],
+    stored_at_s: Sequence[float],
+    live: Sequence[LiveRow],
+) -> _Rows:
+    # A live message is a block of one sample.
+    heads = [
+        (b.samples, b.first_sample, b.mono_ms, b.wall_ms, b.period_ms, b.first_channel, b.channels)
+        for b in blocks
+    ]
+    heads += [(1, row[1], row[2], row[3], 0, 0, len(row[5]) >> 3) for row in live]
+    columns = np.array(heads).T
+    samples = columns[0]
+    _, sample, mono_ms, wall_ms, period_ms, first_channel, channels = columns.repeat(
+        samples, axis=1
+    )
+    step = _count_within(samples)
+    elapsed_ms = step * period_ms
+    live_celsius = np.frombuffer(b"".join([row[5] for row in live]), "<f8")
+    return _Rows(
+        sample + step,
+        mono_ms + elapsed_ms,
+        wall_ms + elapsed_ms,
+        first_channel,
+        channels,
+        np.array([*stored_at_s, *[row[4] for row in live]]).repeat(samples),
+        np.concatenate((block_celsius(blocks), live_celsius)),
+    )
+
+
+def _count_within(sizes: Indices) -> Indices:
+    """0, 1, 2… starting again for each size: (2, 3) gives 0, 1, 0, 1, 2."""
+    ends = sizes.cumsum()
+    counts: Indices = np.arange(ends[-1]) - (ends - sizes).repeat(sizes)
+    return counts
+
+
+def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Readings:
+    row = np.arange(len(rows.sample)).repeat(rows.channels)
+    key = (rows.sample * MAX_CHANNELS + rows.first_channel).take(row) + _count_within(rows.channels)
+    order = key.argsort(kind="stable")
+    key, row, celsius = key.take(order), row.take(order), rows.celsius.take(order)
+    stored_at_s = rows.stored_at_s.take(row)
+
+    # A reading comes both live and in a block. Equal copies are one reading.
+    copy = np.flatnonzero(key[1:] == key[:-1]) + 1
+    if len(copy):
+        first = key.searchsorted(key[copy])
+        equal = celsius[copy] == celsius[first]
+        equal &= rows.mono_ms[row[copy]] == rows.mono_ms[row[first]]
+        np.minimum.at(stored_at_s, first[equal], stored_at_s[copy[equal]])
+        keep = np.ones(len(key), bool)
+        keep[copy[equal]] = False
+        key, row, celsius, stored_at_s = key[keep], row[keep], celsius[keep], stored_at_s[keep]
+
+    wall_s = rows.wall_ms / 1000
+    if settings.timestamps == "device":
+        time_s, error_s = wall_s, np.full(len(wall_s), settings.device_error_s)
+    else:
+        time_s, error_s = line.times(rows.mono_ms / 1000)
+    return Readings(
+        *boot,
+        rows.sample.take(row),
+        key & (MAX_CHANNELS - 1),
+        celsius,
+        time_s.take(row),
+        error_s.take(row),
+        wall_s.take(row),
+        stored_at_s,
+    )
