@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     ValidationError,
+    WrapSerializer,
     model_validator,
 )
 
@@ -35,7 +36,9 @@ Rate = Annotated[Number, Field(gt=0)]
 _Value = TypeVar("_Value")
 # A setting that may be "off", which is None in the program.
 OrOff = Annotated[
-    _Value | None, BeforeValidator(lambda value: None if str(value).lower() == "off" else value)
+    _Value | None,
+    BeforeValidator(lambda value: None if str(value).lower() == "off" else value),
+    WrapSerializer(lambda value, dump: "off" if value is None else dump(value)),
 ]
 
 

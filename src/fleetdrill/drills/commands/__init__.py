@@ -1,7 +1,22 @@
 """Subcommands. Each module has a Typer `app`, and imports its work only when a command runs."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ScenarioName = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a built-in scenario's name.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in faults.0.lasts=9h."),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A new folder for the results [default: in runs/]."),
+]
+FleetId = Annotated[
+    str | None, typer.Option(metavar="ID", help="Which fleet or run, if the store holds several.")
+]

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+import typer
+
+from fleetdrill.drills.commands import Json, Out, ScenarioName, Settings
+from fleetdrill.errors import BadInput
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    scenario: ScenarioName,
+    virtual: Annotated[
+        bool, typer.Option("--virtual", help="No broker; fast and repeatable.")
+    ] = False,
+    broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your broker [default: the embedded one].")
+    ] = None,
+    real_time: Annotated[
+        bool, typer.Option("--real-time", help="Jump the clock only while the whole fleet is dark.")
+    ] = False,
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your store [default: in the run's folder].")
+    ] = None,
+    settings: Settings = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run a drill and give the contract's verdict."""
+    from fleetdrill.broker.address import BrokerAddress
+    from fleetdrill.drills.drill import Options, default_folder, run_drill
+    from fleetdrill.drills.progress import DrillProgress
+    from fleetdrill.drills.scenario.source import Source, parse_settings
+    from fleetdrill.drills.summary import print_result
+    from fleetdrill.drills.terminal import print_json
+    from fleetdrill.drills.verdict import EXIT_CODES
+    from fleetdrill.drills.world.network import Route
+
+    if virtual and (broker or real_time):
+        raise BadInput(f"--virtual cannot go with {'--broker' if broker else '--real-time'}")
+    changes = parse_settings(settings or []) | ({} if seed is None else {"seed": seed})
+    source = Source.find(scenario).with_settings(changes)
+    route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
+    with DrillProgress() as progress:
+        folder = out or default_folder(source.name)
+        options = Options(route, store, folder, progress.on_world, progress.on_audit)
+        result = run_drill(source, options).result
+    (print_json if as_json else print_result)(result)
+    raise typer.Exit(EXIT_CODES[result.verdict])

@@ -1,0 +1,97 @@
+"""Running a drill: play the scenario, audit the store, keep the evidence."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import tomli_w
+
+from fleetdrill.backend.ledger import FleetSettings
+from fleetdrill.drills import run_folder
+from fleetdrill.drills.judging.judge import Outcome, judge
+from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.scenario.tables import Scenario
+from fleetdrill.drills.stores import create_store, lasting_url
+from fleetdrill.drills.truth import DeviceTruth, TruthWriter
+from fleetdrill.drills.world.fleet import load_replays
+from fleetdrill.drills.world.network import Route
+from fleetdrill.drills.world.simulation import Setup, World, new_run_id, simulate
+from fleetdrill.errors import BadInput
+
+# One address has no more ports than this to spare.
+MAX_DEVICES_OVER_TCP = 25_000
+
+
+@dataclass(frozen=True)
+class Options:
+    route: Route = field(default_factory=Route)
+    store_url: str | None = None
+    # Where to keep the evidence; None keeps none.
+    folder: Path | None = None
+    # Called with the world before its time starts, and with each device as it is audited.
+    on_world: Callable[[World], object] | None = None
+    on_audit: Callable[[DeviceTruth], object] = lambda _: None
+
+
+def default_folder(name: str) -> Path:
+    return Path("runs", f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{new_run_id()[:4]}")
+
+
+def fleet_settings(scenario: Scenario) -> FleetSettings:
+    backend, limit_s = scenario.backend, scenario.sla.time_error
+    if limit_s is None:
+        return FleetSettings(backend.timestamps, backend.max_drift_ppm)
+    return FleetSettings(backend.timestamps, backend.max_drift_ppm, limit_s)
+
+
+def run_drill(source: Source, options: Options | None = None) -> Outcome:
+    """By default on the virtual clock, and with nothing written."""
+    options = options or Options()
+    scenario = source.scenario()
+    _refuse_what_cannot_run(scenario, options)
+    setup = Setup(options.route, load_replays(scenario, source.folder), options.on_world)
+    with ExitStack() as stack:
+        staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
+        store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
+        stack.callback(store.db.close)
+        world, ending = simulate(scenario, store, setup)
+        if not staging:
+            return judge(source.name, world, ending, store, options.route, options.on_audit)
+
+        with closing(TruthWriter(staging / run_folder.TRUTH)) as truths:
+
+            def keep(truth: DeviceTruth) -> None:
+                truths.add(truth)
+                options.on_audit(truth)
+
+            outcome = judge(source.name, world, ending, store, options.route, keep)
+        result = outcome.result
+        result.folder = str(options.folder)
+        if options.store_url:
+            result.store = lasting_url(options.store_url)
+        else:
+            store.backup(staging / run_folder.STORE).close()
+        (staging / run_folder.SCENARIO).write_text(tomli_w.dumps(result.scenario), "utf-8")
+        run_folder.write_json(staging / run_folder.DETAILS, outcome.details, readable=False)
+        run_folder.write_json(staging / run_folder.RESULT, result)
+        return outcome
+
+
+def _refuse_what_cannot_run(scenario: Scenario, options: Options) -> None:
+    for number, fault in enumerate(scenario.faults):
+        if isinstance(fault, BrokerRestart) and options.route.broker:
+            raise BadInput(
+                f"faults.{number}: a drill cannot restart your broker; leave out --broker"
+            )
+        if isinstance(fault, BackendRestore) and options.store_url:
+            raise BadInput(
+                f"faults.{number}: a drill will not roll your store back; leave out --store"
+            )
+    if not options.route.virtual and scenario.device_count > MAX_DEVICES_OVER_TCP:
+        raise BadInput(
+            f"{scenario.device_count:,} devices need --virtual; "
+            f"the limit over MQTT is {MAX_DEVICES_OVER_TCP:,}"
+        )

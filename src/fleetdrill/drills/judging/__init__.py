@@ -1,0 +1,1 @@
+"""From what was true and what was stored to a verdict on each clause."""

@@ -1,0 +1,98 @@
+"""Auditing a whole fleet, and giving the verdict."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fleetdrill import __version__
+from fleetdrill.backend.readings import device_history
+from fleetdrill.backend.store import Store
+from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
+from fleetdrill.drills.judging.buffers import buffer_tests
+from fleetdrill.drills.judging.clauses import (
+    Figures,
+    Load,
+    allowing_for_slip,
+    clauses_of,
+    metrics_of,
+)
+from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
+from fleetdrill.drills.result import Details, DeviceFigures, Finding, GroupResult, Result
+from fleetdrill.drills.scenario.plan import members
+from fleetdrill.drills.truth import DeviceTruth
+from fleetdrill.drills.verdict import overall
+from fleetdrill.drills.world.network import Route
+from fleetdrill.drills.world.simulation import Ending, World
+
+MOST_FINDINGS_OF_A_KIND = 20
+
+
+class Outcome(NamedTuple):
+    result: Result
+    details: Details
+
+
+def judge(
+    name: str,
+    world: World,
+    ending: Ending,
+    store: Store,
+    route: Route,
+    on_truth: Callable[[DeviceTruth], object] = lambda _: None,
+) -> Outcome:
+    scenario, timeline = world.scenario, TimelineBuilder(world, ending)
+    figures: list[DeviceFigures] = []
+    findings: dict[str, list[Finding]] = {}
+    for index, device in enumerate(world.devices):
+        truth = truth_of(world, index)
+        on_truth(truth)
+        history = device_history(store.ledgers(device.id), store.settings)
+        audit = DeviceAudit(world, ending, index, truth, history)
+        timeline.add_samples(audit.taken_s, audit.whole_at_s, device.fridge.probes)
+        figures.append(audit.figures)
+        for finding in audit.findings:
+            if len(alike := findings.setdefault(finding.kind, [])) < MOST_FINDINGS_OF_A_KIND:
+                alike.append(finding)
+    buffers = buffer_tests(world)
+
+    def judged(group: str | None, of: Figures, load: Load | None) -> GroupResult:
+        metrics = metrics_of(of, load)
+        tests = [test for test in buffers if group in (None, test.group)]
+        clauses = clauses_of(scenario.sla, of, tests, metrics)
+        clauses = [allowing_for_slip(clause, ending.slip_s) for clause in clauses]
+        return GroupResult(group or name, len(of), overall(clauses), clauses, metrics)
+
+    fleet = judged(None, figures, load_of(ending))
+    groups = members(scenario) if scenario.groups else {}
+    result = Result(
+        verdict=fleet.verdict,
+        clauses=fleet.clauses,
+        metrics=fleet.metrics,
+        groups=[judged(group, figures[at.start : at.stop], None) for group, at in groups.items()],
+        findings=[finding for alike in findings.values() for finding in alike],
+        notes=_notes(world, store, route),
+        version=__version__,
+        name=name,
+        run_id=store.fleet,
+        seed=scenario.seed,
+        transport=route.name,
+        scenario=scenario.as_table(),
+    )
+    return Outcome(result, Details(timeline.build(), figures))
+
+
+def _notes(world: World, store: Store, route: Route) -> list[str]:
+    backend, cloud = world.scenario.backend, world.cloud
+    notes = [
+        f"The links and the backend's capacity ({backend.messages_per_s:,g} messages/s, "
+        f"{backend.readings_per_s:,g} readings/s) were modelled."
+    ]
+    if not route.virtual and not route.runs_at_true_speed:
+        notes.append(
+            "The clock jumped, so the broker's own timers and rate limits were not tested."
+        )
+    counts = {
+        "connections were refused by the cloud's limit": cloud.refused_connects,
+        "messages were over the cloud's limit": cloud.limited_messages,
+        "messages could not be decoded and were set aside": len(store.set_aside()),
+    }
+    return notes + [f"{count:,} {what}." for what, count in counts.items() if count]

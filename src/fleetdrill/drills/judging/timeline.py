@@ -1,0 +1,87 @@
+"""The drill over time: its load, and the series that a report draws."""
+
+from math import ceil, inf
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetdrill.drills.judging.clauses import PEAK_WINDOW_S, Load
+from fleetdrill.drills.result import FaultSpan, Timeline
+from fleetdrill.drills.world.simulation import Ending, World
+
+MOST_STEPS = 4000
+
+
+def _arrivals(ending: Ending) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    seconds, counts = np.array(sorted(ending.arrivals_by_second.items()) or [(0, 0)]).T
+    return seconds, counts
+
+
+def load_of(ending: Ending) -> Load:
+    seconds, counts = _arrivals(ending)
+    before = np.concatenate(([0], counts.cumsum()))
+    in_window = before[seconds.searchsorted(seconds + PEAK_WINDOW_S)] - before[:-1]
+    return Load(
+        round(int(in_window.max()) / PEAK_WINDOW_S, 3),
+        int(counts.max()),
+        round(max(lag_s for _, lag_s in ending.lags_s), 3),
+        int(before[-1]),
+        round(ending.at_s, 3),
+    )
+
+
+class TimelineBuilder:
+    def __init__(self, world: World, ending: Ending) -> None:
+        self._world = world
+        self._ending = ending
+        self._step_s = max(1, ceil(ending.at_s / MOST_STEPS))
+        self._steps = ceil(ending.at_s / self._step_s)
+        self._backlog_change = np.zeros(self._steps + 1, np.int64)
+
+    def _step_of(self, times_s: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Times after the end fall in one more step, which is dropped."""
+        return np.minimum(times_s / self._step_s, self._steps).astype(np.intp)
+
+    def add_samples(
+        self, taken_s: NDArray[np.float64], whole_at_s: NDArray[np.float64], probes: int
+    ) -> None:
+        np.add.at(self._backlog_change, self._step_of(taken_s), probes)
+        np.add.at(self._backlog_change, self._step_of(np.maximum(whole_at_s, taken_s)), -probes)
+
+    def _visible(self) -> NDArray[np.int64]:
+        change = np.zeros(self._steps + 1, np.int64)
+        unseen = []
+        for watch in self._world.witness.watches.values():
+            visible_from_s = 0.0
+            for back, seen_s in zip(watch.returns, [*watch.seen_s, inf], strict=False):
+                unseen.append((max(back.away_from_s, visible_from_s), seen_s))
+                visible_from_s = seen_s
+        gone_s, seen_s = np.array(unseen or [(inf, inf)]).T
+        np.add.at(change, self._step_of(gone_s), -1)
+        np.add.at(change, self._step_of(seen_s), 1)
+        change[0] += len(self._world.devices)
+        return change.cumsum()[:-1]
+
+    def build(self) -> Timeline:
+        world, ending = self._world, self._ending
+        seconds, counts = _arrivals(ending)
+        rates = (
+            np.bincount(self._step_of(seconds.astype(float)), counts, self._steps + 1)[:-1]
+            / self._step_s
+        )
+        lags_s = np.zeros(self._steps + 1)
+        committed_s, lag_s = np.array(ending.lags_s).T
+        np.maximum.at(lags_s, self._step_of(committed_s), lag_s)
+        return Timeline(
+            self._step_s,
+            rates.round(2).tolist(),
+            lags_s[:-1].round(2).tolist(),
+            self._backlog_change.cumsum()[:-1].tolist(),
+            self._visible().tolist(),
+            world.witness.tempos,
+            [
+                FaultSpan(fault.kind, start_s, start_s + fault.lasts + fault.spread_s)
+                for fault in world.scenario.faults
+                for start_s in fault.starts_s
+            ],
+        )

@@ -1,0 +1,178 @@
+"""Which devices each fault hits and when, and the checks that need the whole scenario."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from math import ceil, inf
+from random import Random
+from typing import NamedTuple
+
+from fleetdrill.drills.scenario.faults import Absence, DeviceFault, Excursion, Fault, Interruption
+from fleetdrill.drills.scenario.tables import DAY_S, MAX_DEVICES, Group, Scenario
+from fleetdrill.drills.settings import suggestion
+from fleetdrill.errors import BadInput
+
+MAX_DAYS = 366
+MAX_READINGS_A_DEVICE = 20_000_000
+MAX_READINGS = 2_000_000_000
+MAX_HITS = 5_000_000
+
+Span = tuple[float, float]
+
+
+class Hit(NamedTuple):
+    """One turn of a fault, on one device or, with None, on the service."""
+
+    fault: Fault
+    device: int | None
+    start_s: float
+    end_s: float
+
+
+class Return(NamedTuple):
+    """A device is back, or the service is, and it stays so until `until_s`."""
+
+    away_from_s: float
+    at_s: float
+    until_s: float
+
+
+def device_id(index: int) -> str:
+    return f"dev-{index + 1:06d}"
+
+
+def members(scenario: Scenario) -> dict[str, range]:
+    """The device indices of each group."""
+    indices, first = {}, 0
+    for group in scenario.all_groups:
+        indices[group.name] = range(first, first + group.devices)
+        first += group.devices
+    return indices
+
+
+def check(scenario: Scenario) -> None:
+    """Refuse what no table can see by itself."""
+    groups = scenario.all_groups
+    if len({group.name for group in groups}) < len(groups):
+        raise BadInput("groups: two have the same name")
+    if scenario.device_count > MAX_DEVICES:
+        raise BadInput(f"groups: {scenario.device_count:,} devices; the limit is {MAX_DEVICES:,}")
+    length_s = max(scenario.faults_over_s, scenario.at_least) + scenario.patience_s
+    longest_s = max(length_s, scenario.sla.no_loss_for or 0)
+    if longest_s > MAX_DAYS * DAY_S:
+        raise BadInput(
+            f"the drill could last {longest_s / DAY_S:,.0f} days; the limit is {MAX_DAYS}"
+        )
+    a_device = max(group.probes / group.sample_every for group in groups) * longest_s
+    in_all = sum(group.devices * group.probes / group.sample_every for group in groups) * length_s
+    for readings, limit, whose in (
+        (a_device, MAX_READINGS_A_DEVICE, "a device"),
+        (in_all, MAX_READINGS, "the fleet"),
+    ):
+        if readings > limit:
+            raise BadInput(f"{whose} could take {readings:,.0f} readings; the limit is {limit:,}")
+    hits = sum(
+        fault.times * len(_targets(scenario, number, fault))
+        for number, fault in enumerate(scenario.faults)
+    )
+    if hits > MAX_HITS:
+        raise BadInput(f"faults: they strike {hits:,} times; the limit is {MAX_HITS:,}")
+
+
+def _targets(scenario: Scenario, number: int, fault: Fault) -> list[int] | list[None]:
+    if not isinstance(fault, DeviceFault):
+        return [None]
+    groups = members(scenario)
+    if fault.group is not None and fault.group not in groups:
+        hint = suggestion(fault.group, list(groups))
+        raise BadInput(f"faults.{number}.group: there is no group {fault.group!r}; {hint}")
+    pool = range(scenario.device_count) if fault.group is None else groups[fault.group]
+    where = f"{'the fleet' if fault.group is None else 'its group'} of {len(pool):,}"
+    wanted = fault.devices
+    if isinstance(wanted, list):
+        index_of = {device_id(index): index for index in pool}
+        if unknown := [name for name in wanted if name not in index_of]:
+            raise BadInput(f"faults.{number}.devices: {unknown[0]!r} is not in {where}")
+        chosen = sorted({index_of[name] for name in wanted})
+    elif wanted is None:
+        chosen = list(pool)
+    else:
+        count = (
+            wanted if isinstance(wanted, int) else ceil(float(wanted[:-1]) * len(pool) / 100 - 1e-9)
+        )
+        if count > len(pool):
+            raise BadInput(f"faults.{number}.devices: {count:,} is more than {where}")
+        chosen = sorted(Random(f"{scenario.seed}/fault/{number}").sample(pool, max(1, count)))
+    if isinstance(fault, Excursion) and fault.probe is not None:
+        for group in scenario.all_groups:
+            if fault.probe >= group.probes and any(index in groups[group.name] for index in chosen):
+                raise BadInput(
+                    f"faults.{number}.probe: {group.name} has probes 0 to {group.probes - 1}"
+                )
+    return chosen
+
+
+class Plan:
+    def __init__(self, scenario: Scenario) -> None:
+        self.hits: list[Hit] = []
+        for number, fault in enumerate(scenario.faults):
+            targets = _targets(scenario, number, fault)
+            if fault.spread_s:
+                Random(f"{scenario.seed}/return/{number}").shuffle(targets)
+            step_s = fault.spread_s / max(1, len(targets) - 1)
+            self.hits += [
+                Hit(fault, device, start_s, start_s + fault.lasts + turn * step_s)
+                for start_s in fault.starts_s
+                for turn, device in enumerate(targets)
+            ]
+        self.groups: list[Group] = [g for g in scenario.all_groups for _ in range(g.devices)]
+        self._by_device: defaultdict[int | None, list[Hit]] = defaultdict(list)
+        for hit in self.hits:
+            self._by_device[hit.device].append(hit)
+        self._interruptions = merged(self.spans(None, Interruption))
+
+    def hits_on(self, device: int | None) -> list[Hit]:
+        return self._by_device.get(device, [])
+
+    def spans(self, device: int | None, kind: type[Fault]) -> list[Span]:
+        return [
+            (hit.start_s, hit.end_s) for hit in self.hits_on(device) if isinstance(hit.fault, kind)
+        ]
+
+    def absences(self, device: int) -> list[Span]:
+        """When the device had no network or no power."""
+        return merged(self.spans(device, Absence))
+
+    def presences(self, device: int) -> list[Span]:
+        edges_s = [0.0, *(edge_s for span in self.absences(device) for edge_s in span), inf]
+        return list(zip(edges_s[::2], edges_s[1::2], strict=True))
+
+    def returns(self, device: int) -> list[Return]:
+        """Each moment from which the contract's clocks run for this device.
+
+        A service that is still down when the network returns is no excuse, so the two kinds of
+        return are never merged.
+        """
+        absences = self.absences(device)
+        ends = absences + [
+            (start_s, end_s)
+            for start_s, end_s in self._interruptions
+            if not any(away_s <= end_s <= back_s for away_s, back_s in absences)
+        ]
+        ends.sort(key=lambda span: span[1])
+        departures = iter([*(start_s for start_s, _ in absences), inf])
+        returns, until_s = [], -inf
+        for start_s, end_s in ends:
+            while until_s <= end_s:
+                until_s = next(departures)
+            returns.append(Return(start_s, end_s, until_s))
+        return returns
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start_s, end_s in sorted(spans):
+        if joined and start_s <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end_s, joined[-1][1])
+        else:
+            joined.append((start_s, end_s))
+    return joined
