@@ -188,6 +188,11 @@ def test_a_count_that_restarts(judge, has_boot, dropped, verdict):
     assert judge(rows, counted=True)[1]["no_loss"].verdict == verdict
 
 
+def test_numbers_given_on_sending_do_not_hide_a_lost_backlog(judge):
+    rows = [row | {"sequence": n} for n, row in enumerate(without(probe("a"), START, END))]
+    assert judge(rows, counted=True)[0].verdict == "inconclusive"
+
+
 def test_probes_may_share_one_counter(judge):
     rows = probe("a", "0") + probe("a", "1")
     rows = [row | {"sequence": 2 * row["sequence"] + int(row["channel"])} for row in rows]

@@ -130,6 +130,11 @@ def test_the_header_can_state_the_order_of_dates(saved):
     assert series["Temp"][0] == (NOON - 17 * 86400, 4)
 
 
+def test_ids_that_look_the_same_are_one_device(saved):
+    series, _ = read(saved(f"device,time,value\nCafe\u0301\xa01,{A},4.5\n Café 1,{B},-1"))
+    assert series == {"Café 1": CLEAN}
+
+
 def test_probes_in_columns_are_series(saved):
     series, source = read(saved(f"Time,Probe 1,Probe 2,Battery\n{A},4.5,7,3\n{B},-1,,3"))
     assert series == {"Probe 1": CLEAN, "Probe 2": [(NOON, 7)]}

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from fleetdrill.drills.commands import Json
-from fleetdrill.drills.exports.command_line import Out, duration_s, reads_tables
+from fleetdrill.drills.commands import FleetId, Json
+from fleetdrill.drills.exports.command_line import ResultFolder, duration_s, reads_tables
 from fleetdrill.drills.exports.table.options import TableOptions
 from fleetdrill.errors import BadInput
 
@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 @reads_tables
 def records(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A logger's export.")],
+    source: Annotated[str, typer.Argument(metavar="FILE|RUN_DIR|STORE_URL")],
     table: TableOptions,
     low: Annotated[float, typer.Option(metavar="C", help="The lowest °C in range.")] = 2.0,
     high: Annotated[float, typer.Option(metavar="C", help="The highest °C in range.")] = 8.0,
@@ -22,22 +22,21 @@ def records(
         str | None,
         typer.Option(metavar="DURATION", help="A longer step is a gap; otherwise inferred."),
     ] = None,
+    fleet: FleetId = None,
     as_json: Json = False,
-    out: Out = None,
+    out: ResultFolder = None,
 ) -> None:
     """The cold-chain record of each series, day by day."""
-    from pathlib import Path
-
     from fleetdrill.drills.exports.records.record import Rules
     from fleetdrill.drills.exports.records.report import print_records, records_of
-    from fleetdrill.drills.exports.records.sources import series_in_file
+    from fleetdrill.drills.exports.records.sources import series_in
     from fleetdrill.drills.exports.results import keep_result, print_how_read
     from fleetdrill.drills.terminal import print_json
 
     if not (low < high and math.isfinite(high - low)):
         raise BadInput(f"--low ({low:g}) must be a number below --high ({high:g})")
     rules = Rules(low, high, duration_s("--gap-after", gap_after))
-    result = records_of(*series_in_file(Path(source), table), rules)
+    result = records_of(*series_in(source, table, fleet), rules)
     print_how_read(result.input)
     keep_result(result, out)
     (print_json if as_json else print_records)(result)

@@ -4,7 +4,12 @@ from typing import Annotated
 import typer
 
 from fleetdrill.drills.commands import Json
-from fleetdrill.drills.exports.command_line import ContractFile, Out, duration_s, reads_tables
+from fleetdrill.drills.exports.command_line import (
+    ContractFile,
+    ResultFolder,
+    duration_s,
+    reads_tables,
+)
 from fleetdrill.drills.exports.table.options import TableOptions
 from fleetdrill.errors import BadInput
 
@@ -36,7 +41,7 @@ def sla(
         typer.Option(metavar="TIME", help="When the export was made; otherwise its last arrival."),
     ] = None,
     as_json: Json = False,
-    out: Out = None,
+    out: ResultFolder = None,
 ) -> None:
     """Check the contract on a real fleet's export."""
     from fleetdrill.drills.contract import Contract

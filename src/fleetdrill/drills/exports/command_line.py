@@ -13,7 +13,7 @@ from fleetdrill.drills.exports.table.options import ROLES, DateOrder, TableOptio
 from fleetdrill.drills.units import parse_duration
 from fleetdrill.errors import BadInput
 
-Out = Annotated[
+ResultFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write result.json into this folder.")
 ]
 ContractFile = Annotated[

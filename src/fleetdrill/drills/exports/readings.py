@@ -15,8 +15,6 @@ from fleetdrill.drills.exports.table.reader import Input, Table, reading
 from fleetdrill.drills.exports.table.zones import ZONE_ADVICE
 from fleetdrill.errors import BadInput
 
-_YES = {"1", "true", "t", "yes", "y"}
-
 
 class Probe(NamedTuple):
     device: str
@@ -44,7 +42,6 @@ class Export:
     sequence: Floats | None
     run: Indexes | None  # one code for each generation and boot
     error_s: Floats | None
-    recomputed: np.typing.NDArray[np.bool_] | None
     row_word: str
     row_numbers: Indexes
 
@@ -62,10 +59,6 @@ def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
         received_s, received_zone = table.times("received") if has("received") else (None, zone)
         if (zone is None) != (received_zone is None):
             raise BadInput(f"one column of times has a zone and the other has none; {ZONE_ADVICE}")
-        recomputed = None
-        if has("recomputed"):
-            codes, texts = table.labels("recomputed", may_be_empty=True)
-            recomputed = np.array([text.lower() in _YES for text in texts])[codes]
         run_roles = [role for role in ("generation", "boot") if has(role)]
         return Export(
             table.input,
@@ -76,7 +69,6 @@ def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
             table.numbers("sequence", whole=True) if has("sequence") else None,
             _combined(table, run_roles)[0] if run_roles else None,
             table.numbers("error") if has("error") else None,
-            recomputed,
             table.layout.sheet.row_word,
             table.row_numbers().astype(np.int32),
         )

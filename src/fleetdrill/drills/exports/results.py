@@ -9,23 +9,24 @@ from msgspec import Struct
 
 from fleetdrill.drills.contract import Contract
 from fleetdrill.drills.exports.table.reader import Input
+from fleetdrill.drills.result import Metrics as DrillMetrics
 from fleetdrill.drills.settings import read_toml, validated
 from fleetdrill.drills.terminal import console
 from fleetdrill.drills.verdict import Clause, Unit
 from fleetdrill.errors import BadInput
 
-_METRICS = (
-    *("readings_taken", "readings_stored", "readings_lost", "readings_lost_to_power_cuts"),
-    *("readings_pending", "readings_duplicated", "readings_mistimed", "max_time_error_s"),
-    *("live_visible_s", "history_complete_s", "alarms", "stale_alarms", "missed_alarms"),
-    *("peak_messages_per_s", "burst_messages_per_s", "peak_lag_s", "bytes_per_reading"),
-    "flash_writes_per_day",
-)
 Metrics = dict[str, float | None]
+_METRIC_OF_CLAUSE = {
+    "timestamps": "max_time_error_s",
+    "live_within": "live_visible_s",
+    "history_within": "history_complete_s",
+}
 
 
-def metrics_with(**measured: float | None) -> Metrics:
-    return dict.fromkeys(_METRICS) | measured
+def metrics_with(clauses: Iterable[Clause], **counted: float | None) -> Metrics:
+    """A drill's metrics, null where an export cannot show them."""
+    timed = {_METRIC_OF_CLAUSE[c.name]: c.measured for c in clauses if c.name in _METRIC_OF_CLAUSE}
+    return dict.fromkeys(DrillMetrics.__struct_fields__) | timed | counted
 
 
 def read_contract(path: Path | None, otherwise: Contract) -> Contract:

@@ -211,17 +211,15 @@ def _result(export: Export, outages: Outages, contract: Contract, tally: _Tally)
         for name, findings in each.findings.items()
         if name in checked and findings and (worst := max(findings, key=severity)).verdict != "pass"
     ]
-    measured = {clause.name: clause.measured for clause in clauses}
+    is_settled = next(c.measured is not None for c in clauses if c.name == "no_loss")
     lost = sum(each.lost for each in judged)
     metrics = metrics_with(
+        clauses,
         readings_stored=tally.stored,
-        readings_lost=lost if lost or measured["no_loss"] is not None else None,
+        readings_lost=lost if lost or is_settled else None,
         readings_missing=lost + sum(each.pending for each in judged),
         readings_duplicated=tally.doubled,
         readings_mistimed=tally.mistimed,
-        max_time_error_s=measured["timestamps"],
-        live_visible_s=measured["live_within"],
-        history_complete_s=measured["history_within"],
     )
     return SlaResult(
         overall(clauses),

@@ -129,6 +129,11 @@ class ProbeInOutage:
                 when = self._show(times_s[unsure.argmax()])
                 return f"{self.probe} restarted its count after {when}, with a gap in time"
             return f"{self.probe} keeps no steady period, so only a sequence column can show holes"
+        # A counter that numbers messages as they are sent skips nothing when a backlog is lost.
+        start_s, end_s, _ = self.outage
+        pause_s = np.diff(np.clip(times_s, start_s, end_s)).max(initial=0)
+        if pause_s > max((end_s - start_s) / 2, GAP_PERIODS * timeline.period_s):
+            return f"{self.probe} skips no number, but has no readings for most of the outage"
         trailing_s = min(self._scope.usual_last_measured_s, until_s) - times_s[-1]
         if trailing_s > GAP_PERIODS * timeline.period_s + _TRAILING_S:
             return f"{self.probe} fell silent again after {self._show(times_s[-1])}"

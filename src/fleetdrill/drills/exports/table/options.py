@@ -9,7 +9,7 @@ NO_COLUMN = "none"
 # In the order in which they choose their columns.
 ROLES = (
     *("received", "start", "end", "time", "sequence", "generation", "boot", "error"),
-    *("recomputed", "unit", "customer", "device", "channel", "value"),
+    *("unit", "customer", "device", "channel", "value"),
 )
 
 

@@ -81,6 +81,11 @@ def reading(path: Path) -> Iterator[None]:
         raise BadInput(f"cannot read {path}: {str(error).splitlines()[0]}") from None
 
 
+def _tidy_label(text: str) -> str:
+    """Spaces and accents that look the same are the same."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
 class Table:
     """Columns by role, each to be taken once. Use it inside `reading`."""
 
@@ -131,7 +136,7 @@ class Table:
         if not may_be_empty and not codes.all():
             raise self._refuse(role, int(codes.argmin()), "is empty")
         used = np.flatnonzero(np.bincount(codes))
-        spelled = [unicodedata.normalize("NFC", column.texts[code]) for code in used]
+        spelled = [_tidy_label(column.texts[code]) for code in used]
         code_of = {text: code for code, text in enumerate(sorted(set(spelled)))}
         recoded = np.zeros(len(column.texts), np.int32)
         recoded[used] = [code_of[text] for text in spelled]
@@ -151,7 +156,10 @@ class Table:
         return times.seconds, zone
 
     def numbers(self, role: str, whole: bool = False) -> Floats:
-        values, _ = self._figures(self._column(role))
+        column = self._column(role)
+        values, _ = self._figures(column)
+        if not whole and "inf" in column.texts:
+            values[column.codes[self._kept] == column.texts.index("inf")] = np.inf
         wrong = ~(values >= 0) | (whole and values != np.floor(values))
         if wrong.any():
             kind = "whole number" if whole else "number"

@@ -30,7 +30,6 @@ _NAMES = {
     "generation": [r"generation"],
     "boot": [r"boot( (id|count))?"],
     "error": [r"error s"],
-    "recomputed": [r"recomputed"],
     "unit": [r"units?( of measure(ment)?)?|uom"],
     "customer": [r"(customer|client|tenant)( (id|name))?"],
     "device": [
@@ -109,7 +108,8 @@ def _one_time(header: Row, indexes: tuple[int, ...], below: Sequence[Row]) -> tu
     in_utc = tuple(i for i in whole if re.search(r"\b(utc|gmt)\b", words(header[i])))
     days = tuple(i for i in indexes if stamps[i] or order_in_name(header[i]))
     clocks = tuple(i for i in indexes if any(map(is_time_of_day, cells_of(below, i))))
-    return in_utc or whole or (days + clocks if days and clocks else indexes)
+    plainly_named = tuple(i for i in whole if words(header[i]) in ("time", "timestamp"))
+    return in_utc or plainly_named or whole or (days + clocks if days and clocks else indexes)
 
 
 def _temperature_columns(header: Row, names: Mapping[int, str]) -> tuple[int, ...]:

@@ -1,0 +1,1 @@
+"""An outside backend's export, compared with what the sensors gave."""
