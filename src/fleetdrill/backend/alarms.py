@@ -29,9 +29,9 @@ class AlarmEngine:
         error_ms = anchor.error_ms + abs(since_sync_ms) * self._drift
         return abs(now_s * 1000 - anchor.utc_ms - since_sync_ms) + error_ms <= self._fresh_within_ms
 
-    def on_live(self, device: str, live: Live, spell: Spell, fresh: bool, now_s: float) -> None:
+    def on_live(self, device: str, live: Live, spell: Spell, now_s: float) -> None:
         """Consider one out-of-range channel of a live message."""
-        if not fresh:
+        if not self.is_fresh(live, now_s):
             return
         since_ms = (live.out_since_ms or {}).get(spell.channel, live.mono_ms)
         began_s = now_s - (live.mono_ms - since_ms) / 1000
@@ -67,8 +67,8 @@ class PageEverything(AlarmEngine):
         super().__init__(fresh_within_s, max_drift_ppm, earlier, pager)
         self._in_history: dict[tuple[str, int, int, int], tuple[int, int]] = {}
 
-    def on_live(self, device: str, live: Live, spell: Spell, fresh: bool, now_s: float) -> None:
-        super().on_live(device, live, spell, True, now_s)
+    def is_fresh(self, live: Live, now_s: float) -> bool:
+        return True
 
     def on_history(self, device: str, spell: Spell, now_s: float) -> None:
         channel = device, spell.generation, spell.boot, spell.channel

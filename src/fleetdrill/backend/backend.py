@@ -5,6 +5,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
+from sys import intern
+
+from msgspec import Struct
 
 from fleetdrill.backend.alarms import AlarmEngine, Pager
 from fleetdrill.backend.capacity import Capacity
@@ -14,6 +17,7 @@ from fleetdrill.backend.ledger import Batch, Page, Spell, StoreError, StreamId
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.tempo import TempoController
 from fleetdrill.broker.transport import BrokerError, Connection, Transport
+from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import (
     MAX_PAYLOAD_BYTES,
     Ack,
@@ -55,10 +59,18 @@ def _ignore(*_: object) -> None:
 @dataclass(frozen=True)
 class Listeners:
     on_page: Pager = _ignore
-    # A live message reached the alarm engine, which found it fresh or not.
-    on_live: Callable[[str, Live, bool], None] = _ignore
+    on_live: Callable[[str, Live], None] = _ignore
     on_commit: Callable[[float], None] = _ignore  # with the lag of the batch
     on_tempo: Callable[[Tempo], None] = _ignore
+
+
+class _Route(Struct, gc=False):
+    """All that a message on one topic needs, in one place."""
+
+    device: str  # empty if the topic holds no valid id
+    stream: str
+    limits: Limits
+    last_anchor: Anchor | None = None
 
 
 class Backend:
@@ -83,8 +95,7 @@ class Backend:
         self._tempo = TempoController(config.tempo_per_s, config.tempo_busy_per_s)
         self._connection: Connection | None = None
         self._epoch = 0
-        self._routes: dict[str, tuple[str, str]] = {}
-        self._last_anchors: dict[str, Anchor] = {}
+        self._routes: dict[str, _Route] = {}
         self._writing_since_s = inf
         self._has_work, self._may_be_busy = asyncio.Event(), asyncio.Event()
         self.connected = asyncio.Event()
@@ -129,53 +140,58 @@ class Backend:
             await asyncio.sleep(RETRY_EVERY_S)
 
     def _on_message(self, topic: str, payload: bytes) -> None:
-        inbox, now_s = self._inbox, self._loop.time()
-        device, stream = self._routes.get(topic) or self._route(topic)
+        inbox, route = self._inbox, self._routes.get(topic) or self._route(topic)
         try:
-            if not device:
+            if not route.device:
                 raise WireError("the topic holds no valid device id")
-            if stream == LIVE:
-                self._on_live(device, decode_live(payload))
+            if route.stream == LIVE:
+                self._on_live(route, decode_live(payload))
             elif len(payload) > MAX_PAYLOAD_BYTES:
                 raise oversized(payload)
             else:
-                inbox.queue.append((now_s, device, stream, payload))
-                self._has_work.set()
+                if not inbox.queue:
+                    self._has_work.set()
+                inbox.queue.append((self._loop.time(), route.device, route.stream, payload))
                 return
         except WireError as error:
-            inbox.open_batch.set_aside.append(set_aside(device or topic, stream, error, payload))
-        if now_s < inbox.opened_at_s:
-            inbox.opened_at_s = now_s
-            self._has_work.set()
+            rejected = set_aside(route.device or topic, route.stream, error, payload)
+            inbox.open_batch.set_aside.append(rejected)
+        if inbox.opened_at_s == inf:
+            self._open_batch()
 
-    def _route(self, topic: str) -> tuple[str, str]:
+    def _open_batch(self) -> None:
+        self._inbox.opened_at_s = min(self._inbox.opened_at_s, self._loop.time())
+        self._has_work.set()
+
+    def _route(self, topic: str) -> _Route:
         device, stream = self._config.topics.split(topic)
-        if not DEVICE_ID.fullmatch(device):
-            return "", stream
-        self._routes[topic] = device, stream
-        return device, stream
+        route = _Route(device, intern(stream), self._config.limits_of(device))
+        if DEVICE_ID.fullmatch(device):
+            self._routes[topic] = route
+        else:
+            route.device = ""
+        return route
 
-    def _on_live(self, device: str, live: Live) -> None:
-        batch, now_s = self._inbox.open_batch, self._utc_s()
-        fresh = self._alarms.is_fresh(live, now_s)
-        self._listeners.on_live(device, live, fresh)
+    def _on_live(self, route: _Route, live: Live) -> None:
+        batch, device, limits = self._inbox.open_batch, route.device, route.limits
+        self._listeners.on_live(device, live)
         batch.live.append((device, live))
-        if self._last_anchors.get(device) != live.anchor:
-            self._last_anchors[device] = live.anchor
+        if route.last_anchor != live.anchor:
+            route.last_anchor = live.anchor
             batch.anchors.append(((device, live.generation), live.boot, live.anchor))
-        limits = self._config.limits_of(device)
-        if min(live.celsius) < limits.low or max(live.celsius) > limits.high:
-            for spell in spells_in_live(live, limits):
-                batch.spells.append((device, spell))
-                self._alarms.on_live(device, live, spell, fresh, now_s)
+        for celsius in live.celsius:
+            if not limits.low <= celsius <= limits.high:
+                for spell in spells_in_live(live, limits):
+                    batch.spells.append((device, spell))
+                    self._alarms.on_live(device, live, spell, self._utc_s())
+                break
 
     def _on_history_spell(self, device: str, spell: Spell) -> None:
         self._alarms.on_history(device, spell, self._utc_s())
 
     def _on_page(self, page: Page) -> None:
         self._inbox.open_batch.pages.append(page)
-        self._inbox.opened_at_s = min(self._inbox.opened_at_s, self._loop.time())
-        self._has_work.set()
+        self._open_batch()
         self._listeners.on_page(page)
 
     async def _write(self) -> None:

@@ -58,6 +58,9 @@ def connect(path: Path | None, create: bool) -> sqlite3.Connection:
     elif version > SCHEMA_VERSION:
         raise BadInput(f"{path} was written by a newer fleetdrill (store version {version})")
     db.execute("PRAGMA synchronous = FULL")
+    if not path:
+        # A write to memory cannot fail halfway, and the journal is a third of its cost.
+        db.execute("PRAGMA journal_mode = OFF")
     return db
 
 
@@ -276,6 +279,9 @@ class Store:
         )
         with _as_store_error():
             return [SetAside(*row) for row in self.db.execute(query, (self.fleet,))]
+
+    def close(self) -> None:
+        self.db.close()
 
     def backup(self, path: Path | None = None) -> sqlite3.Connection:
         """A copy of the whole database, in a file or in memory."""

@@ -29,6 +29,7 @@ MAX_DEVICES_OVER_TCP = 25_000
 class Options:
     route: Route = field(default_factory=Route)
     store_url: str | None = None
+    queue_url: str | None = None
     # Where to keep the evidence; None keeps none.
     folder: Path | None = None
     # Called with the world before its time starts, and with each device as it is audited.
@@ -52,11 +53,12 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
     options = options or Options()
     scenario = source.scenario()
     _refuse_what_cannot_run(scenario, options)
-    setup = Setup(options.route, load_replays(scenario, source.folder), options.on_world)
+    replays = load_replays(scenario, source.folder)
+    setup = Setup(options.route, replays, options.on_world, options.queue_url)
     with ExitStack() as stack:
         staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
         store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
-        stack.callback(store.db.close)
+        stack.callback(store.close)
         world, ending = simulate(scenario, store, setup)
         if not staging:
             return judge(source.name, world, ending, store, options.route, options.on_audit)

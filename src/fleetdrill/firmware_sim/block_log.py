@@ -5,6 +5,7 @@ No sequence or boot number is ever used for two different things, whatever is to
 
 from array import array
 from bisect import bisect_left
+from collections.abc import Sequence
 from random import Random
 
 from fleetdrill.firmware_sim.flash import NorFlash
@@ -122,6 +123,10 @@ class BlockLog:
         if at == len(self._sequences) or self._sequences[at] != sequence:
             return None
         return self.ring.read(self._positions[at], self._sizes[at])
+
+    def held(self, first: int, end: int) -> Sequence[int]:
+        sequences = self._sequences
+        return sequences[bisect_left(sequences, first) : bisect_left(sequences, end)]
 
     def hole_at(self, sequence: int) -> tuple[int, GapCause]:
         """Where the hole ends that an unreadable sequence is in, and what made it."""

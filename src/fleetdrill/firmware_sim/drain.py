@@ -13,7 +13,7 @@ from fleetdrill.firmware_sim.modem import Session
 from fleetdrill.firmware_sim.pace import Pace
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.blocks import decode_block
-from fleetdrill.wire.messages import Ack, Gap, GapCause, encode
+from fleetdrill.wire.messages import Gap, GapCause, encode
 from fleetdrill.wire.topics import HISTORY, STATUS
 
 MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
@@ -47,6 +47,7 @@ class Drain:
         self._in_flight: deque[tuple[int, float]] = deque()
         self._patience_s = MIN_PATIENCE_S
         self._resent_below = 0
+        self._repairs: list[int] = []
         self._timer: TimerHandle | None = None
         self._timer_at_s = inf
         self._when_idle: Callback | None = None
@@ -68,16 +69,20 @@ class Drain:
         self._go_back(self._config.in_flight)
         self.pump()
 
-    def on_ack(self, ack: Ack) -> None:
+    def on_ack(self, wanted: int) -> None:
         log = self._log
-        if ack.generation != log.generation or ack.next > log.next_sequence:
-            return
-        if ack.next > log.released:
-            self._release(ack.next)
-        elif ack.next < log.released:
-            log.released = ack.next
+        if log.released < wanted <= log.next_sequence:
+            self._release(wanted)
+        elif wanted < log.released:
+            log.released = wanted
             self._pace.start_backlog(self._loop.time())
             self.restart()
+
+    def repair(self, first: int, end: int) -> None:
+        """Send released blocks once more, at the tempo. Whoever asked checks that they came."""
+        held = self._log.held(first, min(end, self._log.released))
+        self._repairs = sorted({*self._repairs, *held}, reverse=True)
+        self.pump()
 
     def _on_puback(self, first: int, end: int) -> None:
         if first == self._log.released:
@@ -109,15 +114,18 @@ class Drain:
             self._patience_s = min(self._patience_s * _BACKOFF, MAX_PATIENCE_S)
             self._go_back(window=1)
         wake_s = inf
-        while self._cursor < log.sendable_end and len(in_flight) < self._window:
+        while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
             # Waiting for an idle link keeps live messages from queueing behind history.
-            ready_s = max(self._pace.ready_at_s(), self._session.free_at_s)
-            if now_s < ready_s:
-                wake_s = ready_s
+            ready_s = self._pace.ready_at_s()
+            if now_s < ready_s or now_s < self._session.free_at_s:
+                wake_s = max(ready_s, self._session.free_at_s)
                 break
-            self._send_next()
             self._pace.spend(now_s)
-            in_flight.append((self._cursor, now_s))
+            if not self._repairs:
+                self._send_next()
+                in_flight.append((self._cursor, now_s))
+            elif payload := log.read(self._repairs.pop()):
+                self._session.publish(self._history_topic, payload)
         if in_flight:
             wake_s = min(wake_s, in_flight[0][1] + self._patience_s)
         elif self._cursor >= log.sendable_end:

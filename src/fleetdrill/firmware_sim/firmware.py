@@ -14,6 +14,7 @@ from fleetdrill.firmware_sim.pace import Pace
 from fleetdrill.firmware_sim.recorder import Recorder
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import (
+    Ack,
     Anchor,
     Hello,
     Offline,
@@ -160,7 +161,12 @@ class Firmware:
                 ack = decode_ack(payload)
             except WireError:
                 return
-            self._online[1].on_ack(ack)
+            if ack.generation == self.log.generation:
+                drain = self._online[1]
+                if isinstance(ack, Ack):
+                    drain.on_ack(ack.next)
+                else:
+                    drain.repair(ack.first, ack.end)
 
     def _on_tempo(self, payload: bytes) -> None:
         known_epoch = self._backend_epoch

@@ -84,10 +84,19 @@ class Offline(Struct, tag="offline"):
     v: Literal[1]
 
 
-class Ack(Struct, gc=False):
+class Ack(Struct, tag="ack", gc=False):
     v: Literal[1]
     generation: U32
     next: U32
+
+
+class Repair(Struct, tag="repair"):
+    """On the ack topic: send again those blocks of this range that you still hold."""
+
+    v: Literal[1]
+    generation: U32
+    first: U32
+    end: U32
 
 
 class Tempo(Struct, frozen=True):
@@ -100,6 +109,7 @@ class Tempo(Struct, frozen=True):
     epoch: int = 0
 
 
+_Answer: Any = Ack | Repair
 _Status: Any = Hello | Gap | Offline
 _Message = TypeVar("_Message")
 
@@ -126,6 +136,6 @@ def oversized(payload: bytes) -> WireError:
 
 encode = msgspec.json.Encoder().encode
 decode_live = json_decoder(Live)
-decode_ack = json_decoder(Ack)
+decode_ack: Callable[[bytes], Ack | Repair] = json_decoder(_Answer)
 decode_tempo = json_decoder(Tempo)
 decode_status: Callable[[bytes], Hello | Gap | Offline] = json_decoder(_Status)

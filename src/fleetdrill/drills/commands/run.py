@@ -23,6 +23,9 @@ def run(
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="Your store [default: in the run's folder].")
     ] = None,
+    queue: Annotated[
+        str | None, typer.Option(metavar="URL", help="Pass history through this Redis.")
+    ] = None,
     settings: Settings = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
@@ -47,7 +50,7 @@ def run(
     route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
     with DrillProgress() as progress:
         folder = out or default_folder(source.name)
-        options = Options(route, store, folder, progress.on_world, progress.on_audit)
+        options = Options(route, store, queue, folder, progress.on_world, progress.on_audit)
         result = run_drill(source, options).result
     (print_json if as_json else print_result)(result)
     raise typer.Exit(EXIT_CODES[result.verdict])

@@ -2,13 +2,13 @@
 
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.readings import device_history
-from fleetdrill.backend.store import Store, connect
 from fleetdrill.drills.contract import Contract
 from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
 from fleetdrill.drills.judging.clauses import BufferTest
 from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.scenario.tables import BackendTable, CloudTable
+from fleetdrill.drills.stores import create_store
 from fleetdrill.drills.world.device import Device
 from fleetdrill.drills.world.simulation import Setup, World, simulate
 
@@ -44,10 +44,10 @@ def _keep_dark(world: World, device: Device, dark_s: float) -> BufferTest:
         replays={group.name: replay} if replay else {},
         prepare=lambda twin: twin.devices[0].flash.worn.update(device.flash.worn),
     )
-    store = Store(connect(None, create=True), "buffer-test", FleetSettings())
+    store = create_store(None, "buffer-test", FleetSettings())
     twin, ending = simulate(alone, store, setup)
     history = device_history(store.ledgers(twin.devices[0].id), store.settings)
-    store.db.close()
+    store.close()
     lost = DeviceAudit(twin, ending, 0, truth_of(twin, 0), history).figures.lost
     held_s = max(0.0, dark_s - lost / group.probes * group.sample_every)
     return BufferTest(device.id, group.name, lost, held_s)

@@ -9,26 +9,25 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from heapq import heappop, heappush
-from itertools import count
+from math import inf
 from selectors import BaseSelector
+from sys import maxsize
 from time import perf_counter
 from typing import Any
 
+from msgspec import Struct
+
 _LONGEST_WAIT_S = 0.25
 # A loop that is behind must still look at its sockets.
-_TIMERS_A_TURN = 256
+_MOMENTS_A_TURN = 256
 
 
-class Timer(list[Any]):
-    """[when, tie-breaker, callback, arguments]: a list, so that the heap compares them in C."""
-
-    __slots__ = ()
+class Timer(Struct, gc=False):
+    callback: Callable[..., object] | None
+    args: tuple[Any, ...]
 
     def cancel(self) -> None:
-        self[2] = None
-
-    def when(self) -> float:
-        return float(self[0])
+        self.callback = None
 
 
 class DrillLoop(asyncio.SelectorEventLoop):
@@ -44,8 +43,9 @@ class DrillLoop(asyncio.SelectorEventLoop):
         self.slip_s = 0.0
         self._now_s = self._true_now_s = 0.0
         self._looked_at_s = perf_counter()
-        self._timers: list[Timer] = []
-        self._tie_breaker = count().__next__
+        # A heap of bare floats is several times cheaper than one of timers.
+        self._moments_s: list[float] = []
+        self._timers: dict[float, list[Timer]] = {}
         self._crash: BaseException | None = None
         self.set_exception_handler(self._remember_crash)
 
@@ -53,8 +53,12 @@ class DrillLoop(asyncio.SelectorEventLoop):
         return self._now_s
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        timer = Timer((when, self._tie_breaker(), callback, args))
-        heappush(self._timers, timer)
+        timer = Timer(callback, args)
+        if when in self._timers:
+            self._timers[when].append(timer)
+        else:
+            self._timers[when] = [timer]
+            heappush(self._moments_s, when)
         return timer
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
@@ -88,34 +92,36 @@ class DrillLoop(asyncio.SelectorEventLoop):
             crash, self._crash = self._crash, None
             raise crash
 
+    def _run_moments(self, until_s: float, most: int) -> None:
+        """Fire timers in order, until a task can run or something takes hold of the clock."""
+        moments_s, timers_at, ready = self._moments_s, self._timers.pop, self._ready
+        was_free = not self.holds
+        for _ in range(most):
+            if ready or not moments_s or moments_s[0] > until_s or (was_free and self.holds):
+                return
+            when_s = heappop(moments_s)
+            for timer in timers_at(when_s):
+                if callback := timer.callback:
+                    if when_s > self._now_s:
+                        self._now_s = when_s
+                    callback(*timer.args)
+
     def _jump(self) -> None:
-        timers, ready = self._timers, self._ready
-        while timers and not ready and not self.holds:
-            when_s, _, callback, args = heappop(timers)
-            if callback:
-                if when_s > self._now_s:
-                    self._now_s = when_s
-                callback(*args)
+        self._run_moments(inf, maxsize)
         self._true_now_s, self._looked_at_s = max(self._true_now_s, self._now_s), perf_counter()
 
     def _pass_true_time(self) -> None:
         """Timers still see their own moment when they are late; `slip_s` says how late."""
-        timers, ready = self._timers, self._ready
-        due_in_s = timers[0][0] - self._true_now_s if timers else _LONGEST_WAIT_S
-        wait_s = 0.0 if ready else min(max(due_in_s, 0.0), _LONGEST_WAIT_S)
+        moments_s = self._moments_s
+        due_in_s = moments_s[0] - self._true_now_s if moments_s else _LONGEST_WAIT_S
+        wait_s = 0.0 if self._ready else min(max(due_in_s, 0.0), _LONGEST_WAIT_S)
         events = self._selector.select(wait_s)
         real_s = perf_counter()
         self._true_now_s += real_s - self._looked_at_s
         self._looked_at_s = real_s
-        for _ in range(_TIMERS_A_TURN):
-            if not timers or timers[0][0] > self._true_now_s:
-                self._now_s = self._true_now_s
-                break
-            if ready:
-                break
-            when_s, _, callback, args = heappop(timers)
-            if callback:
-                self._now_s = max(self._now_s, when_s)
-                self.slip_s = max(self.slip_s, self._true_now_s - self._now_s)
-                callback(*args)
+        if moments_s:
+            self.slip_s = max(self.slip_s, self._true_now_s - max(self._now_s, moments_s[0]))
+        self._run_moments(self._true_now_s, _MOMENTS_A_TURN)
+        if not self._ready and (not moments_s or moments_s[0] > self._true_now_s):
+            self._now_s = self._true_now_s
         self._process_events(events)

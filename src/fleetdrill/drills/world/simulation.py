@@ -73,6 +73,7 @@ class Setup:
     replays: Mapping[str, Replay] = field(default_factory=dict)
     # Called once the world is built and before its time starts.
     prepare: Callable[[World], object] | None = None
+    queue_url: str | None = None
 
 
 def simulate(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, Ending]:
@@ -91,7 +92,7 @@ def _first_leaf(error: Exception) -> Exception:
 def _rare_collections() -> Iterator[None]:
     """A fleet is many long-lived objects, and walking them often finds nothing."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(2_000_000, 5, 5)
     try:
         yield
     finally:

@@ -48,9 +48,9 @@ class Witness:
         on_live = self._on_live if contract.live_latency is None else self._time_live
         self.listeners = Listeners(self._on_page, on_live, self._on_commit, self._on_tempo)
 
-    def _on_live(self, device: str, live: Live, fresh: bool) -> None:
+    def _on_live(self, device: str, live: Live) -> None:
         watch, now_s = self.watches.get(device), self._now_s()
-        if not watch or now_s < watch.awaited_s or not fresh:
+        if not watch or now_s < watch.awaited_s:
             return
         boot = watch.boot_of(live.generation, live.boot)
         if boot and 0 <= now_s - boot.sampler.time_of(live.sample) <= self._fresh_within_s:
@@ -59,9 +59,9 @@ class Witness:
                 seen = len(watch.seen_s)
                 watch.awaited_s = watch.returns[seen].at_s if seen < len(watch.returns) else inf
 
-    def _time_live(self, device: str, live: Live, fresh: bool) -> None:
+    def _time_live(self, device: str, live: Live) -> None:
         """Latency runs from when a message was first owed, so held and lost ones count too."""
-        self._on_live(device, live, fresh)
+        self._on_live(device, live)
         watch = self.watches.get(device)
         if not watch or not (boot := watch.boot_of(live.generation, live.boot)):
             return
