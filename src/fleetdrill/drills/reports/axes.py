@@ -1,0 +1,61 @@
+"""Chart axes: the range shown, round ticks, and their labels."""
+
+from collections.abc import Callable, Iterable
+from math import ceil, floor, log10
+from typing import NamedTuple
+
+_TIME_UNITS_S = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
+_TIME_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60)
+_SUFFIXES = ((1e9, "G"), (1e6, "M"), (1e4, "k"))
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+    ticks: list[float]
+    label: Callable[[float], str]
+
+
+def _round_step(least: float, steps: Iterable[float] = ()) -> float:
+    power = 10.0 ** floor(log10(least))
+    return next(step for step in (*steps, power, 2 * power, 5 * power, 10 * power) if step >= least)
+
+
+def ticks_between(low: float, high: float, step: float) -> list[float]:
+    first, last = ceil(low / step - 1e-9), floor(high / step + 1e-9)
+    return [turn * step for turn in range(first, last + 1)]
+
+
+def _widened(low: float, high: float, step: float, label: Callable[[float], str]) -> Axis:
+    low, high = min(low, floor(low / step) * step), max(high, ceil(high / step) * step)
+    return Axis(low, high, ticks_between(low, high, step), label)
+
+
+def _short(value: float) -> str:
+    for size, suffix in _SUFFIXES:
+        if abs(value) >= size:
+            return f"{value / (1e3 if suffix == 'k' else size):g}{suffix}"
+    return f"{value:,g}"
+
+
+def number_axis(high: float, low: float = 0.0, suffix: str = "", whole: bool = False) -> Axis:
+    """From a round number at or below `low` to one at or above `high`."""
+    high = high if high > low else low + 1
+    step = _round_step(max((high - low) / 5, whole))
+    return _widened(low, high, step, lambda value: _short(value) + suffix)
+
+
+def duration_axis(high_s: float, low_s: float = 0.0, exact: bool = False) -> Axis:
+    """Ticks in one unit of time. Unless `exact`, the range is widened to end on ticks."""
+    high_s = high_s if high_s > low_s else low_s + 1
+    span_s = high_s - low_s
+    name = next((name for name, unit_s in _TIME_UNITS_S.items() if span_s > 3 * unit_s), "s")
+    unit_s = _TIME_UNITS_S[name]
+    step_s = _round_step(span_s / unit_s / (6 if exact else 5), _TIME_STEPS) * unit_s
+
+    def label(value_s: float) -> str:
+        return f"{value_s / unit_s:,g} {name}" if value_s else "0"
+
+    if exact:
+        return Axis(low_s, high_s, ticks_between(low_s, high_s, step_s), label)
+    return _widened(low_s, high_s, step_s, label)
