@@ -119,9 +119,13 @@ class BlockLog:
         return self._sequences[0] if self._sequences else self.sendable_end
 
     def read(self, sequence: int) -> bytes | None:
-        at = bisect_left(self._sequences, sequence)
-        if at == len(self._sequences) or self._sequences[at] != sequence:
-            return None
+        sequences = self._sequences
+        # Holes are rare, so counting back from the newest block nearly always finds it.
+        at = sequence - self.sendable_end
+        if not (-len(sequences) <= at < 0 and sequences[at] == sequence):
+            at = bisect_left(sequences, sequence)
+            if at == len(sequences) or sequences[at] != sequence:
+                return None
         return self.ring.read(self._positions[at], self._sizes[at])
 
     def held(self, first: int, end: int) -> Sequence[int]:

@@ -91,12 +91,6 @@ class Sampler:
         self._window = counts[self._window_first - first :].copy()
         return counts[: end - first]
 
-    def celsius(self, sample: int) -> list[float]:
-        if not self._window_first <= sample < self._window_end:
-            self.counts(sample, sample + 1)
-        scale = self.counts_per_degree
-        return [count / scale for count in self._window[sample - self._window_first].tolist()]
-
 
 @dataclass(slots=True)
 class Board:

@@ -99,8 +99,8 @@ class Firmware:
             self.record()
 
             while not (await asyncio.wait([session.ended], timeout=SYNC_EVERY_S))[0]:
-                live.message.anchor = await self._time.sync(session)
-                self.recorder.add_anchor(live.message.anchor)
+                live.anchor = await self._time.sync(session)
+                self.recorder.add_anchor(live.anchor)
 
     def _go_dark(self, drain: Drain, live: LiveStream) -> None:
         self._online = None
@@ -129,7 +129,7 @@ class Firmware:
         if self._online:
             session, _, live = self._online
             self._faults_reported = self._faults()
-            session.publish(self._status_topic, encode(self._hello(live.message.anchor)))
+            session.publish(self._status_topic, encode(self._hello(live.anchor)))
 
     def _hello(self, anchor: Anchor) -> Hello:
         log, ring = self.log, self.log.ring

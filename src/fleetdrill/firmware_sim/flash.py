@@ -1,5 +1,6 @@
 """NOR flash: erasing sets a sector's bits, programming only clears them, and both can tear."""
 
+from collections import defaultdict
 from random import Random
 
 SECTOR_BYTES = 4096
@@ -24,9 +25,9 @@ class NorFlash:
         self.sectors = size_bytes // SECTOR_BYTES
         self.erases: dict[int, int] = {}
         self.worn: set[int] = set()
-        self.writes = 0
+        self.writes = self.wipes = 0
         # Each sector up to its last programmed byte; the rest is blank and takes no memory.
-        self._written: dict[int, bytearray] = {}
+        self._written: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._power: tuple[int, Random] | None = None
 
     def used_sectors(self) -> list[int]:
@@ -34,13 +35,15 @@ class NorFlash:
         return sorted(self._written)
 
     def read(self, sector: int, offset: int, size: int) -> bytes:
-        return bytes(self._written.get(sector, b"")[offset : offset + size]).ljust(size, BLANK)
+        """Up to `size` bytes; a read stops at the end of its sector."""
+        data = b"" + self._written.get(sector, b"")[offset : offset + size]
+        return data if len(data) == size else data.ljust(min(size, SECTOR_BYTES - offset), BLANK)
 
     def program(self, sector: int, offset: int, data: bytes, writes: int = 1) -> None:
         """Program `data`, which counts as that many writes: 0 when it continues another."""
         if sector in self.worn:
             raise FlashFailed
-        cells = self._written.setdefault(sector, bytearray())
+        cells = self._written[sector]
         end = offset + len(data)
         if end > SECTOR_BYTES:
             raise IllegalWrite(f"past the end of sector {sector}")
@@ -93,6 +96,7 @@ class NorFlash:
             cells[chance.randrange(len(cells))] ^= 1 << chance.randrange(8)
 
     def wipe(self) -> None:
+        self.wipes += 1
         self._written.clear()
 
 

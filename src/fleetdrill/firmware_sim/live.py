@@ -12,6 +12,8 @@ from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import Anchor, Live, encode
 from fleetdrill.wire.topics import LIVE
 
+_SAMPLES_AHEAD = 14
+
 
 def live_stride(config: FirmwareConfig, period_ms: int) -> int:
     """How many samples apart live messages are."""
@@ -31,15 +33,17 @@ class LiveStream:
         wait_for_turn: Callable[[Callback], None] | None,
     ) -> None:
         self._sampler = sampler = board.sampler
-        self._call_at = board.loop.call_at
-        self._recorder = recorder
+        self._loop = board.loop
         self._session = session
-        self._time = time
         self._wait_for_turn = wait_for_turn
         self._topic = config.topics.of(board.device_id, LIVE)
-        self._low, self._high = config.limits.low, config.limits.high
         self._stride = live_stride(config, sampler.period_ms)
-        self.message = Live(1, log.generation, log.boot, 0, 0, 0, sampler.period_ms, anchor, [])
+        self._prepared: list[bytes | Live] = []
+        self._recorder = recorder
+        self._time = time
+        self._limits = config.limits
+        self._identity = log.generation, log.boot
+        self.anchor = anchor
         self._on_sample(sampler.taken() - 1)
 
     def close(self) -> None:
@@ -48,21 +52,39 @@ class LiveStream:
     def _on_sample(self, sample: int) -> None:
         sampler, following = self._sampler, sample + self._stride
         if sample < sampler.last_end:
-            self._timer = self._call_at(sampler.time_of(following), self._on_sample, following)
+            self._timer = self._loop.call_at(sampler.time_of(following), self._on_sample, following)
             if self._wait_for_turn:
                 self._wait_for_turn(self._send_newest)
-            else:
-                self._send(sample)
+                return
+            if not self._prepared:
+                self._prepared = self._messages(sample, sample + _SAMPLES_AHEAD)
+            self._send(self._prepared.pop())
 
     def _send_newest(self) -> None:
-        self._send(self._sampler.taken() - 1)
+        taken = self._sampler.taken()
+        self._send(*self._messages(taken - 1, taken))
 
-    def _send(self, sample: int) -> None:
-        live = self.message
-        live.sample = sample
-        live.mono_ms = mono_ms = self._recorder.mono_ms(sample)
-        live.wall_ms = mono_ms + self._time.wall_offset_ms
-        live.celsius = celsius = self._sampler.celsius(sample)
-        in_range = self._low <= min(celsius) and max(celsius) <= self._high
-        live.out_since_ms = None if in_range else self._recorder.out_since_ms(sample)
-        self._session.publish(self._topic, encode(live))
+    def _send(self, message: bytes | Live) -> None:
+        if isinstance(message, Live):
+            message.out_since_ms = self._recorder.out_since_ms(message.sample)
+            message = encode(message)
+        self._session.publish(self._topic, message)
+
+    def _messages(self, first: int, end: int) -> list[bytes | Live]:
+        """The messages for these samples, last first. One that is out of range is left unfinished.
+
+        Making several in one go is far cheaper than making each between other devices' turns.
+        """
+        sampler, low, high = self._sampler, self._limits.low, self._limits.high
+        rows = (sampler.counts(first, end)[:: self._stride] / sampler.counts_per_degree).tolist()
+        (generation, boot), period_ms = self._identity, sampler.period_ms
+        zero_ms, wall_offset_ms = self._recorder.mono_ms(0), self._time.wall_offset_ms
+        messages: list[bytes | Live] = []
+        for sample, celsius in zip(range(first, end, self._stride), rows, strict=True):
+            mono_ms = zero_ms + sample * period_ms
+            wall_ms = mono_ms + wall_offset_ms
+            live = Live(
+                1, generation, boot, sample, mono_ms, wall_ms, period_ms, self.anchor, celsius
+            )
+            messages.append(encode(live) if low <= min(celsius) and max(celsius) <= high else live)
+        return messages[::-1]

@@ -22,7 +22,8 @@ BODY_BYTES = SECTOR_BYTES - HEADER_BYTES
 
 _FRAME = struct.Struct("<BBHI")
 _FRAME_MAGIC = 0xA5
-FRAME_BYTES = _FRAME.size + CRC_BYTES
+_FRAME_HEAD_BYTES = _FRAME.size
+FRAME_BYTES = _FRAME_HEAD_BYTES + CRC_BYTES
 
 
 class Counters(NamedTuple):
@@ -97,7 +98,7 @@ def _scan(stream: bytes, start: int) -> Iterator[Record]:
         frame = stream[at : at + FRAME_BYTES + size]
         intact = len(frame) == FRAME_BYTES + size and is_intact(frame)
         if intact:
-            yield Record(start + at, kind, number, frame[_FRAME.size : -CRC_BYTES])
+            yield Record(start + at, kind, number, frame[_FRAME_HEAD_BYTES:-CRC_BYTES])
         at = stream.find(_FRAME_MAGIC, at + (len(frame) if intact else 1))
 
 
@@ -105,14 +106,14 @@ class Ring:
     def __init__(self, flash: NorFlash, found: Survey, counters: Callable[[], Counters]) -> None:
         self._flash = flash
         self._counters = counters
-        self._head = found.head_ordinal
+        self._set_head(found.head_ordinal)
         self.bad_sectors: set[int] = set()
         self.end = found.end
 
-    @property
-    def start(self) -> int:
-        """Records before this position have been overwritten."""
-        return (self._head - self._flash.sectors + 1) * BODY_BYTES
+    def _set_head(self, ordinal: int) -> None:
+        self._head = ordinal
+        # Records before this position have been overwritten.
+        self.start = (ordinal - self._flash.sectors + 1) * BODY_BYTES
 
     @property
     def capacity_bytes(self) -> int:
@@ -125,12 +126,11 @@ class Ring:
         Nothing at or after the position `keep_from` is overwritten.
         """
         frame = with_crc(_FRAME.pack(_FRAME_MAGIC, kind, len(payload), number) + payload)
-        sectors = self._flash.sectors
+        position, sectors = self.end, self._flash.sectors
         last_allowed = self._head + sectors - 1  # the head holds the newest counters
         if keep_from is not None:
             last_allowed = min(last_allowed, keep_from // BODY_BYTES + sectors - 1)
-        position = self.end
-        while (position + len(frame) - 1) // BODY_BYTES <= last_allowed:
+        while position + len(frame) <= (last_allowed + 1) * BODY_BYTES:
             failed = self._write(position, frame)
             if failed is None:
                 self.end = position + len(frame)
@@ -143,32 +143,30 @@ class Ring:
     def _write(self, position: int, frame: bytes) -> int | None:
         """Returns the ordinal of the sector that failed, if one did."""
         flash = self._flash
-        ordinal, offset = divmod(position, BODY_BYTES)
+        ordinal, offset = position // BODY_BYTES, position % BODY_BYTES
         writes = 1
         try:
+            if offset:
+                flash.program(
+                    ordinal % flash.sectors, HEADER_BYTES + offset, frame[: BODY_BYTES - offset]
+                )
+                frame, ordinal, writes = frame[BODY_BYTES - offset :], ordinal + 1, 0
             while frame:
-                piece, frame = frame[: BODY_BYTES - offset], frame[BODY_BYTES - offset :]
-                sector = ordinal % flash.sectors
-                if offset:
-                    flash.program(sector, HEADER_BYTES + offset, piece, writes)
-                else:
-                    header = with_crc(_HEADER.pack(_HEADER_MAGIC, ordinal, *self._counters()))
-                    flash.erase(sector)
-                    flash.program(sector, 0, header + header + piece, writes)
-                    self._head = ordinal
-                ordinal, offset, writes = ordinal + 1, 0, 0
+                header = with_crc(_HEADER.pack(_HEADER_MAGIC, ordinal, *self._counters()))
+                flash.erase(ordinal % flash.sectors)
+                flash.program(ordinal % flash.sectors, 0, 2 * header + frame[:BODY_BYTES], writes)
+                self._set_head(ordinal)
+                frame, ordinal, writes = frame[BODY_BYTES:], ordinal + 1, 0
         except FlashFailed:
             return ordinal
         return None
 
     def read(self, position: int, payload_bytes: int) -> bytes | None:
         """The payload of the record there, or None if it fails its CRC."""
-        flash = self._flash
-        size = FRAME_BYTES + payload_bytes
-        ordinal, offset = divmod(position, BODY_BYTES)
-        frame = b""
+        flash, size = self._flash, FRAME_BYTES + payload_bytes
+        ordinal, offset = position // BODY_BYTES, position % BODY_BYTES
+        frame = flash.read(ordinal % flash.sectors, HEADER_BYTES + offset, size)
         while len(frame) < size:
-            piece = min(size - len(frame), BODY_BYTES - offset)
-            frame += flash.read(ordinal % flash.sectors, HEADER_BYTES + offset, piece)
-            ordinal, offset = ordinal + 1, 0
-        return frame[_FRAME.size : -CRC_BYTES] if is_intact(frame) else None
+            ordinal += 1
+            frame += flash.read(ordinal % flash.sectors, HEADER_BYTES, size - len(frame))
+        return frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if is_intact(frame) else None

@@ -35,12 +35,14 @@ def causes_of_loss(
     """A cause for each of these samples, none of which is stored or still to be sent."""
     recorder, generation = boot.firmware.recorder, boot.firmware.log.generation
     last = next(b for b in reversed(device.boots) if b.firmware.log.generation == generation)
-    log, wiped = last.firmware.log, last is not device.boots[-1]
+    log, reformatted = last.firmware.log, last is not device.boots[-1]
+    # Unless it was wiped, a flash is formatted again only when no sector header can be read.
+    erased = WIPED if device.flash.wipes else "corrupt"
     gaps = [gap for ledger in ledgers if ledger.generation == generation for gap in ledger.gaps]
 
     def cause(block: int) -> str:
         if block < 0:
-            return WIPED if wiped else "never written"
+            return erased if reformatted else "never written"
         sequence = recorder.sequences[block]
         if sequence < 0:
             return FLASH_FAILED if device.flash.worn else FULL
@@ -49,7 +51,7 @@ def causes_of_loss(
                 return gap.cause
         if sequence < log.released:
             return RELEASED
-        return WIPED if wiped else log.hole_at(sequence)[1]
+        return erased if reformatted else log.hole_at(sequence)[1]
 
     blocks = np.searchsorted(recorder.firsts, samples, "right") - 1
     distinct, of_sample = np.unique(

@@ -1,0 +1,1 @@
+"""Random fleets and faults, checked for safety and progress."""
