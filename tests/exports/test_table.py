@@ -44,6 +44,9 @@ A, B = "2026-06-24 12:00:00", "2026-06-24 12:05:00"
 SAME_AS_CLEAN = {
     "semicolons and decimal commas": f"Zeit;Temperatur [°C]\r\n{A};4,5\r\n{B};-1,0\r\n",
     "quoted decimal commas": f'\ufeffTIME, VALUE\r"{A}", "4,5"\r{B}, "−1"',
+    "a number for a name": f"123,Time,Celsius,Serial Number\n1,{A},4.5,123\n2,{B},-1\n",
+    "other channels": f"Time,Ch 1 (°C),Ch 2 Light (lux),DPT(℃)\n{A},4.5,900,1\n{B},-1,900,1\n",
+    "spaces in names": f"ts\tTemp (F)\tSensor state\n{NOON}\t40.1\ta b c\n{NOON + 300}\t30.2\tok",
     "pipes": f"time|temp\n{A}|4.5\n\n{B}|-1\n|\n",
     "a title, a summary and a trailer": (
         f'Report "A\nStart time,{A}\nFirst time,Temperature\n{A},9\n\n'
@@ -212,6 +215,10 @@ def test_a_trace_without_times(saved):
     assert (trace.seconds, trace.celsius.tolist()) == (None, [27.69, 27.6])
 
 
+def test_a_trace_of_one_column_with_decimal_commas(saved):
+    assert read_trace(saved("Temperatur\n4,5\n5,25\n")).celsius.tolist() == [4.5, 5.25]
+
+
 def test_a_trace_counts_seconds_from_its_oldest_reading(saved):
-    trace = read_trace(saved(f"time,temp\n{B},2\n{A},1\n"))
+    trace = read_trace(saved(f"when,temp\n{B},2\n{A},1\n"))
     assert (trace.seconds.tolist(), trace.celsius.tolist()) == ([0, 300], [1, 2])

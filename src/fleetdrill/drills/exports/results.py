@@ -73,6 +73,9 @@ def print_how_read(source: Input) -> None:
     for skipped in source.skipped:
         rows = f"{skipped.rows:,} row{'s' * (skipped.rows != 1)}"
         out.print(f"{source.name}: skipped {rows} from {skipped.first}: {skipped.reason}")
+    if source.unused_columns:
+        unused = ", ".join(map(repr, source.unused_columns))
+        out.print(f"{source.name}: columns not used: {unused}", soft_wrap=True)
     for note in source.notes:
         out.print(f"{source.name}: {note}", soft_wrap=True)
 

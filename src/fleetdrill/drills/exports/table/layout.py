@@ -1,8 +1,10 @@
 """Finding the table in a file: its sheet or separator, its header, and the columns' roles."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetdrill.drills.exports.table.dates import parse_stamp
 from fleetdrill.drills.exports.table.options import NO_COLUMN, TableOptions
@@ -10,6 +12,7 @@ from fleetdrill.drills.exports.table.roles import (
     TIME_ROLES,
     Roles,
     assign_roles,
+    columns_of_times,
     is_date_and_clock,
 )
 from fleetdrill.drills.exports.table.sheets import Row, Sheet
@@ -25,6 +28,18 @@ _USUAL_NAMES = {"time": "measured_at", "received": "received_at", "value": "temp
 class Needs:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+
+
+class Fit(NamedTuple):
+    """Reasons to believe in a layout, the weightiest first."""
+
+    has_data: bool
+    minus_missing: int
+    starts_with_two_rows: bool  # a summary above the table has one
+    rows_fit_header: bool
+    keeps_names_whole: bool  # spaces would split "Temp (F)"
+    roles: int
+    has_several_columns: bool
 
 
 @dataclass(frozen=True)
@@ -45,15 +60,20 @@ class Layout:
     def is_data(self, row: Row) -> bool:
         indexes = self.roles.get(self.leading_role, ())
         cells = [row[index].strip() for index in indexes if index < len(row)]
-        return any(_is_figure(cell) for cell in cells)
+        return any(map(_is_number if self.leading_role == "value" else _is_figure, cells))
 
     @property
-    def fit(self) -> tuple[int, int, bool, int, bool]:
-        """Higher is likelier. Two rows of data, so that a summary above the table loses."""
+    def fit(self) -> Fit:
         data = [row for row in self.sample[:4] if self.is_data(row)]
-        too_long = any("".join(row[len(self.header) :]).strip() for row in data)
-        starts_at_once = len(data) > 1 and data[:2] == self.sample[:2]
-        return bool(data), -len(self.missing), starts_at_once, len(self.roles), not too_long
+        return Fit(
+            has_data=bool(data),
+            minus_missing=-len(self.missing),
+            starts_with_two_rows=len(data) > 1 and data[:2] == self.sample[:2],
+            rows_fit_header=not any("".join(row[len(self.header) :]).strip() for row in data),
+            keeps_names_whole=not self.sheet.is_split_at_spaces,
+            roles=len(self.roles),
+            has_several_columns=len(self.header) > 1,
+        )
 
 
 def find_layout(sheets: Iterable[Sheet], needs: Needs, options: TableOptions) -> Layout:
@@ -66,7 +86,7 @@ def find_layout(sheets: Iterable[Sheet], needs: Needs, options: TableOptions) ->
     tables = [
         layout.sheet.name
         for layout in layouts
-        if layout.sheet.name and not layout.missing and layout.fit[0]
+        if layout.sheet.name and not layout.missing and layout.fit.has_data
     ]
     if len(tables) > 1:
         raise BadInput(f"the sheets {', '.join(tables)} each hold a table; choose with --sheet")
@@ -79,7 +99,7 @@ def _best_in(sheet: Sheet, needs: Needs, options: TableOptions) -> Layout | None
     candidates: list[Layout] = []
     for layout in _candidates(sheet, needs, options):
         candidates.append(layout)
-        if not layout.missing and layout.fit[2]:
+        if not layout.missing and layout.fit.starts_with_two_rows:
             # A header that is repeated starts the table where it first stands.
             return next(each for each in candidates if each.header == layout.header)
     return max(candidates, key=lambda layout: layout.fit, default=None)
@@ -100,6 +120,9 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
         ]
         roles = assign_roles(header, sample, wanted, options.columns)
+        may_lack_times = "time" in needs.optional and "time" not in {*roles, *options.columns}
+        if may_lack_times and roles and (unnamed := columns_of_times(len(header), sample)):
+            roles["time"] = unnamed
         missing = [role for role in required if role not in roles]
         missing += [
             role
@@ -114,16 +137,21 @@ def _is_filled(row: Row) -> bool:
     return any(cell.strip() for cell in row)
 
 
+def _is_number(cell: str) -> bool:
+    return not math.isnan(parse_temperature(cell)[0])
+
+
 def _is_figure(cell: str) -> bool:
-    number, _ = parse_temperature(cell)
-    return number == number or parse_stamp(cell) is not None
+    return _is_number(cell) or parse_stamp(cell) is not None
 
 
 def _could_be_header(row: Row, options: TableOptions) -> bool:
     given = {name for names in options.columns.values() for name in names}
     if not _is_filled(row) or _HOLDS_TIME.search(" ".join(row)):
         return False
-    return not any(_is_figure(cell) for cell in row if cell not in given)
+    # Some loggers put their own number above the first column.
+    names = row[1:] if len(row) > 2 and row[0].isdigit() else row
+    return not any(_is_figure(cell) for cell in names if cell not in given)
 
 
 def _is_followed_by_header(sheet: Sheet, index: int, options: TableOptions) -> bool:

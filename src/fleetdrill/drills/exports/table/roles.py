@@ -39,11 +39,14 @@ _NAMES = {
     ],
     "channel": [r"(channel|probe)( (id|name|no|number))?|ch", r"sensor( (id|name))?|metric|key"],
 }
-_TEMPERATURE = r".*\b(temp|temperatur[ea]?|tmp)\d*\b.*|value|(t|probe|ch|channel|sensor) ?\d+\b.*"
-_PERHAPS_TEMPERATURE = r"t|val|values?\b.*|readings?|measurement|wert|messwert"
+_TEMPERATURE = (
+    r".*\b(temp|temperatur[ea]?|tmp)\d*\b.*|value|(t|probe|ch|channel|sensor)( ?\d+\b.*| [a-h])"
+)
+_PERHAPS_TEMPERATURE = r"t|val|values?\b.*|readings|measurement|wert|messwert"
 _NOT_TEMPERATURE = (
-    r".*\b(dew|dewpt|dewpoint|dp|td|taupunkt|alarms?|limits?|threshold|set ?point|min|max|minimum"
-    r"|maximum|mkt|humidity|rh|heat index|units?|id|status|offset|battery|voltage|pressure)\b.*"
+    r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point|min|max"
+    r"|minimum|maximum|mkt|humidity|rh|heat index|units?|id|status|offset|battery|voltage"
+    r"|pressure|light|lux|co2|rssi|door|shock)\b.*"
 )
 
 Roles = dict[str, tuple[int, ...]]
@@ -76,7 +79,16 @@ def assign_roles(
                 roles[role] = _first_matching(free, _NAMES[role])
             if role == "time" and len(roles[role]) > 1:
                 roles[role] = _one_time(header, roles[role], below)
+    if "device" in wanted and "device" not in named and not roles["device"]:
+        # Some loggers give their serial number in the first row only.
+        serials = _first_matching(dict(enumerate(names)), [r"serial( (no|number))?|s n"])
+        roles["device"] = tuple(i for i in serials if len(cells_of(below[:2], i)) == 2)
     return {role: indexes for role, indexes in roles.items() if indexes}
+
+
+def columns_of_times(width: int, below: Sequence[Row]) -> tuple[int, ...]:
+    """The columns that hold dates, whatever their names."""
+    return tuple(i for i in range(width) if any(map(parse_stamp, cells_of(below[:2], i))))
 
 
 def _named_columns(header: Row, name: str) -> list[int]:

@@ -46,6 +46,7 @@ class Sheet:
     name: str | None = None  # of a worksheet
     row_word: str = "line"
     first_number: int = 1  # what people call head[0]
+    is_split_at_spaces: bool = False
 
 
 def sheets_of(path: Path, options: TableOptions) -> Iterator[Sheet]:
@@ -63,9 +64,11 @@ def sheets_of(path: Path, options: TableOptions) -> Iterator[Sheet]:
         if opening.startswith(("{", "[{")):
             yield _json(open_text, is_array=opening[0] == "[")
             return
-        for separator in [s for s in SEPARATORS if any(s in line for line in lines)] or [","]:
+        # Semicolons are always tried, because they leave one column of decimal commas whole.
+        for separator in [s for s in SEPARATORS if s == ";" or any(s in line for line in lines)]:
             head = [_split(line, separator) for line in lines]
-            yield Sheet(head, partial(_text_pages, open_text, separator))
+            pages = partial(_text_pages, open_text, separator)
+            yield Sheet(head, pages, is_split_at_spaces=separator == " ")
 
 
 def cell_names(width: int) -> list[str]:
