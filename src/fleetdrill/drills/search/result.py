@@ -19,6 +19,8 @@ class Trial(Struct, kw_only=True):
     settings: Settings
     seed: int
     verdict: Verdict | Literal["stopped"]
+    # The clause whose figure went past its bound, and the same in words.
+    stopped_by: str = ""
     stopped_because: str = ""
     peak_messages_per_s: float | None = None
     history_complete_s: float | None = None
