@@ -1,4 +1,4 @@
-"""Charts as inline SVG, drawn by leather. Users' text never enters the SVG, only its legend."""
+"""Charts as inline SVG, drawn by leather into an XML tree, which escapes all text."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fleetdrill.drills.reports.page import Banner, Cell, Table, counted, tables
+from fleetdrill.drills.reports.page import Banner, Cell, Section, counted, tables
 from fleetdrill.drills.terminal import show_figure
 from fleetdrill.drills.verdict import Clause, ClauseVerdict, Verdict
 
@@ -19,6 +19,7 @@ PROMISES = {
     "peak_lag": "The backend keeps up",
     "live_latency": "Live data stays prompt during the drain",
 }
+CLAUSE_HEADERS = ("Clause", "Verdict", "Limit", "Measured")
 _OUTCOMES: dict[ClauseVerdict, str] = {
     "fail": "failed",
     "inconclusive": "could not be decided",
@@ -71,18 +72,14 @@ def show_measured(clause: Clause) -> str:
     return f"{clause.measured:,.12g}{' s' if clause.unit == 'seconds' else '/s'}"
 
 
-def clause_tables(clauses: Sequence[Clause]) -> list[Table]:
-    rows: list[list[Cell | str]] = [
-        [
-            clause_cell(clause.name, clause.detail),
-            Cell(verdict=clause.verdict),
-            show_limit(clause),
-            show_measured(clause),
-            clause.worst_device or "",
-        ]
-        for clause in clauses
-    ]
-    return tables(("Clause", "Verdict", "Limit", "Measured", "Worst device"), rows)
+def clause_row(clause: Clause) -> list[Cell | str]:
+    name = clause_cell(clause.name, clause.detail)
+    return [name, Cell(verdict=clause.verdict), show_limit(clause), show_measured(clause)]
+
+
+def contract_section(clauses: Sequence[Clause], intro: str = "") -> Section:
+    rows = [[*clause_row(clause), clause.worst_device or ""] for clause in clauses]
+    return Section("The contract", intro, tables=tables((*CLAUSE_HEADERS, "Worst device"), rows))
 
 
 def describe_clause(clause: Clause) -> str:

@@ -17,7 +17,7 @@ from fleetdrill.drills.reports.over_time import Run, over_time_section
 from fleetdrill.drills.reports.page import Cell, Page, Section, tables, write_page
 from fleetdrill.drills.reports.run_report import describe_run
 from fleetdrill.drills.reports.spread import spread_section
-from fleetdrill.drills.result import Details, Result
+from fleetdrill.drills.result import Details, Metrics, Result
 from fleetdrill.drills.terminal import console, plain_table, verdict_text
 from fleetdrill.drills.verdict import Clause
 
@@ -40,6 +40,7 @@ def _metric_rows(comparison: Comparison) -> list[list[str]]:
     return [
         [label, *(show_metric(name, getattr(run.metrics, name)) for run in comparison.runs)]
         for name, (label, _) in METRICS.items()
+        if name in Metrics.__struct_fields__
     ]
 
 

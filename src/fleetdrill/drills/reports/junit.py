@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fleetdrill.drills.reports.clauses import describe_clause, tally
+from fleetdrill.drills.reports.new_file import write_new
 from fleetdrill.drills.verdict import Clause, Verdict
 
 JUNIT = "junit.xml"
@@ -40,6 +41,4 @@ def write_junit(suites: Iterable[Suite], folder: Path) -> Path:
             element.set(counter, str(len(element.findall(f".//{tag}"))))
     indent(root)
     xml = _FORBIDDEN.sub("\ufffd", tostring(root, "unicode"))
-    path = folder / JUNIT
-    path.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{xml}\n', "utf-8")
-    return path
+    return write_new(folder / JUNIT, f'<?xml version="1.0" encoding="utf-8"?>\n{xml}\n')

@@ -147,7 +147,7 @@ def over_time_section(runs: Sequence[Run]) -> Section:
     return Section(
         "Over time",
         f"Shading marks the faults. Each point covers {' or '.join(steps)}: "
-        "its mean message rate and its worst lag."
+        "its mean message rate and its worst lag. A line ends where its drill did."
         + (f" No tempo limited {' or '.join(unpaced) or 'this drill'}." if unpaced else ""),
         charts=[_chart(series, view, runs, bands) for series in shown for view, bands in views],
     )

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from fleetdrill import __version__
 from fleetdrill.drills.reports.charts import Chart
+from fleetdrill.drills.reports.new_file import write_new
 from fleetdrill.drills.verdict import ClauseVerdict
 
 REPORT = "report.html"
@@ -89,7 +90,4 @@ def write_page(page: Page, folder: Path) -> Path:
         css=Markup((here / "page.css").read_text("utf-8")),
         version=__version__,
     )
-    path = folder / REPORT
-    # A file's name may hold bytes that are not text.
-    path.write_text(html, "utf-8", errors="backslashreplace")
-    return path
+    return write_new(folder / REPORT, html)

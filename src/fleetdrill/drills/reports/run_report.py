@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.drills import run_folder
-from fleetdrill.drills.reports.clauses import clause_tables, unmet_cell, verdict_banner
+from fleetdrill.drills.reports.clauses import contract_section, unmet_cell, verdict_banner
 from fleetdrill.drills.reports.figures import figures_of, show_metric
 from fleetdrill.drills.reports.junit import Suite, write_junit
 from fleetdrill.drills.reports.over_time import Run, over_time_section
@@ -27,7 +27,7 @@ def write_run_report(result: Result, details: Details, store: Store, folder: Pat
     (truth,) = read_truth(folder / run_folder.TRUTH, device.device)
     history = device_history(store.ledgers(device.device), store.settings)
     sections = [
-        Section("The contract", tables=clause_tables(result.clauses)),
+        contract_section(result.clauses),
         _groups(result),
         _findings(result),
         Section("What this drill rests on", bullets=result.notes),

@@ -1,0 +1,114 @@
+import json
+import shlex
+
+import pytest
+from msgspec.structs import replace
+
+from fleetdrill.drills.reports.page import REPORT
+from fleetdrill.drills.run_folder import RunFolder
+from fleetdrill.drills.units import show_duration
+
+
+def story(page):
+    return next(part for title, part in page["sections"].items() if title.startswith("The worst"))
+
+
+def test_the_verdict_comes_first_and_the_figures_are_the_results(view, report_of, passing_run):
+    result, page = RunFolder(passing_run).result(), view(report_of(passing_run))
+    assert page["banners"][0].startswith("PASS")
+    rows = page["sections"]["The contract"]["rows"]
+    assert [row[1] for row in rows] == ["PASS"] * len(result.clauses)
+    figures = page["sections"]["Figures"]["figures"]
+    assert figures["Readings stored"] == f"{result.metrics.readings_stored:,}"
+    slowest = show_duration(result.metrics.history_complete_s)
+    assert page["sections"]["Across devices"]["rows"][1][-2:] == [slowest, "0 of 5"]
+    assert story(page)["figures"]["History whole after"] == slowest
+
+
+def test_every_series_is_drawn_with_the_outage_where_it_was(view, report_of, passing_run):
+    ran_s = RunFolder(passing_run).result().metrics.duration_s
+    page = view(report_of(passing_run))
+    charts = page["sections"]["Over time"]["charts"]
+    assert len(charts) == 10
+    for whole, recovery in zip(charts[::2], charts[1::2], strict=True):
+        (outage,) = whole["bands"]
+        assert outage["from"] == pytest.approx(600 / ran_s, abs=0.01)
+        assert outage["to"] == pytest.approx(4200 / ran_s, abs=0.01)
+        assert recovery["bands"][0]["to"] < 0.1
+        for chart in (whole, recovery):
+            assert chart["lines"][0]["to"] - chart["lines"][0]["from"] > 0.95
+            assert chart["lines"][0]["top"] > 0.4
+    true, stored, *_limits = story(page)["charts"][0]["lines"]
+    assert stored == pytest.approx(true, abs=0.01)
+
+
+def test_what_was_not_decided_or_checked_does_not_look_like_a_pass(view, report_of, drill):
+    page = view(report_of(drill({"faults": [], "sla.stale_alarms": "off"})))
+    assert page["banners"][0].startswith("INCONCLUSIVE")
+    assert "not checked (stale_alarms)" in page["banners"][0]
+    assert set(page["colours"]) == {"PASS", "INCONCLUSIVE", "NOT CHECKED"}
+    assert len(set(page["colours"].values())) == 3
+    assert "no recovery to show" in page["sections"]["Across devices"]["text"]
+
+
+def test_lost_readings_are_a_hole_in_the_stored_temperature(view, report_of, drill):
+    wipe = {"kind": "flash_wipe", "at": "50m", "lasts": "1m", "devices": ["dev-000003"]}
+    page = view(report_of(drill({"faults.1": wipe})))
+    assert page["banners"][0].startswith("FAIL")
+    assert page["sections"]["Findings"]["rows"][0][0] == "dev-000003"
+    chart = page["sections"]["The worst device: dev-000003"]["charts"][0]
+    hole = chart["bands"][chart["legend"].index("not stored as taken")]
+    middle = (hole["from"] + hole["to"]) / 2
+    assert hole["to"] - hole["from"] > 0.3
+    # Only the true line and the two limits cross it.
+    assert sum(line["from"] < middle < line["to"] for line in chart["lines"]) == 3
+
+
+def test_readings_stamped_in_another_year_are_counted(view, report_of, drill):
+    cut = {"kind": "power_cut", "at": "20m", "lasts": "1m", "devices": 1, "rtc": "reset"}
+    run = drill({"faults.1": cut, "backend.timestamps": "device"})
+    mistimed = RunFolder(run).result().metrics.readings_mistimed
+    caption = story(view(report_of(run)))["charts"][0]["caption"]
+    assert caption.startswith(f"{mistimed // 3:,} readings stored with a time outside")
+
+
+def test_devices_that_never_recover_keep_the_curve_down(view, report_of, drill):
+    run = drill({"backend.tempo": 0, "sla.history_within": "10m"})
+    spread = view(report_of(run))["sections"]["Across devices"]
+    assert spread["rows"][1][-2:] == ["not seen", "5 of 5"]
+    assert spread["charts"][1]["lines"][0]["top"] == pytest.approx(0, abs=0.01)
+
+
+def test_names_stay_text(view, report_of, drill, hostile):
+    page = view(report_of(drill({"groups": [{"name": hostile}, {"name": "vans"}]}, hostile)))
+    assert page["title"] == hostile
+    assert [row[0] for row in page["sections"]["Groups"]["rows"]] == [hostile, "vans"]
+
+
+def test_the_page_holds_all_that_reproduces_the_run(view, report_of, drill, fleetdrill, tmp_path):
+    run = drill({"seed": 77, "groups": [{"name": "vans", "link": "lte-m", "probes": 1}]})
+    command, settings = view(report_of(run))["sections"]["Reproduce this drill"]["listings"]
+    (tmp_path / "scenario.toml").write_text(settings)
+    again = json.loads(fleetdrill(*shlex.split(command)[1:], "--json").stdout)
+    assert again["metrics"] == json.loads((run / "result.json").read_text())["metrics"]
+
+
+def test_it_prints_on_a_few_pages(browser, report_of, passing_run):
+    url = (report_of(passing_run) / REPORT).as_uri()
+
+    def printed(chromium):
+        with chromium.new_page() as page:
+            page.goto(url)
+            return page.pdf(format="A4")
+
+    assert 2 <= browser(printed).count(b"/Type /Page\n") <= 5
+
+
+def test_its_size_does_not_follow_the_fleets(report_of, passing_run):
+    details = RunFolder(passing_run).details()
+    like = details.devices[0]
+    details.devices += [
+        replace(like, device=f"more-{n}", live_visible_s=n / 5000, history_complete_s=n / 400)
+        for n in range(100_000)
+    ]
+    assert (report_of(passing_run, details) / REPORT).stat().st_size < 300_000
