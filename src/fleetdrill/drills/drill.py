@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tomli_w
 
@@ -21,6 +23,9 @@ from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Setup, World, new_run_id, simulate
 from fleetdrill.errors import BadInput
 
+if TYPE_CHECKING:
+    from fleetdrill.drills.plugins import Plugins
+
 # One address has no more ports than this to spare.
 MAX_DEVICES_OVER_TCP = 25_000
 
@@ -35,6 +40,13 @@ class Options:
     # Called with the world before its time starts, and with each device as it is audited.
     on_world: Callable[[World], object] | None = None
     on_audit: Callable[[DeviceTruth], object] = lambda _: None
+    plugins: "Plugins | None" = None
+
+    def prepare(self, world: World) -> None:
+        if self.plugins:
+            self.plugins.install(world.devices)
+        if self.on_world:
+            self.on_world(world)
 
 
 def default_folder(name: str) -> Path:
@@ -53,37 +65,90 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
     options = options or Options()
     scenario = source.scenario()
     _refuse_what_cannot_run(scenario, options)
+    if scenario.outside is not None:
+        return _drill_their_backend(source, options)
     replays = load_replays(scenario, source.folder)
-    setup = Setup(options.route, replays, options.on_world, options.queue_url)
+    setup = Setup(options.route, replays, options.prepare, options.queue_url)
     with ExitStack() as stack:
         staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
         store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
         stack.callback(store.close)
         world, ending = simulate(scenario, store, setup)
-        if not staging:
-            return judge(source.name, world, ending, store, options.route, options.on_audit)
+        audit = partial(judge, source.name, world, ending, store, options.route)
+        outcome = _judged(audit, options, staging)
+        if staging:
+            from fleetdrill.drills.reports.run_report import write_run_report  # slow to import
 
+            if options.store_url:
+                outcome.result.store = lasting_url(options.store_url)
+            else:
+                store.backup(staging / run_folder.STORE).close()
+            write_run_report(*outcome, store, staging)
+            _write_result(outcome, staging)
+        return outcome
+
+
+def _drill_their_backend(source: Source, options: Options) -> Outcome:
+    from fleetdrill.drills.outside import judge, play, report, script  # only these runs pay
+
+    assert options.route.broker
+    encoder = options.plugins.encoder if options.plugins else None
+    ready = script.script_of(source, options.route.broker, encoder, options.prepare)
+    with ExitStack() as stack:
+        staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
+        audit = partial(judge.judge, source.name, ready, *play.play(ready))
+        outcome = _judged(audit, options, staging)
+        if staging:
+            report.write_report(outcome, staging)
+            _write_result(outcome, staging)
+        return outcome
+
+
+def _judged(
+    audit: Callable[[Callable[[DeviceTruth], object]], Outcome],
+    options: Options,
+    staging: Path | None,
+) -> Outcome:
+    """Run the audit, and keep each device's truth as it goes by."""
+    if staging:
         with closing(TruthWriter(staging / run_folder.TRUTH)) as truths:
 
             def keep(truth: DeviceTruth) -> None:
                 truths.add(truth)
                 options.on_audit(truth)
 
-            outcome = judge(source.name, world, ending, store, options.route, keep)
-        result = outcome.result
-        result.folder = str(options.folder)
-        if options.store_url:
-            result.store = lasting_url(options.store_url)
-        else:
-            store.backup(staging / run_folder.STORE).close()
-        (staging / run_folder.SCENARIO).write_text(tomli_w.dumps(result.scenario), "utf-8")
-        run_folder.write_json(staging / run_folder.DETAILS, outcome.details, readable=False)
-        run_folder.write_json(staging / run_folder.RESULT, result)
-        return outcome
+            outcome = audit(keep)
+        outcome.result.folder = str(options.folder)
+    else:
+        outcome = audit(options.on_audit)
+    if options.plugins:
+        outcome.result.notes += options.plugins.notes
+    return outcome
+
+
+def _write_result(outcome: Outcome, staging: Path) -> None:
+    (staging / run_folder.SCENARIO).write_text(tomli_w.dumps(outcome.result.scenario), "utf-8")
+    run_folder.write_json(staging / run_folder.DETAILS, outcome.details, readable=False)
+    run_folder.write_json(staging / run_folder.RESULT, outcome.result)
+
+
+def _refuse_options(is_outside: bool, options: Options) -> None:
+    if not is_outside:
+        if options.plugins and options.plugins.encoder:
+            raise BadInput(
+                "our backend cannot read a plugin's encoding; "
+                "describe your own backend in an [outside] table"
+            )
+    elif options.route.virtual or not options.route.broker:
+        raise BadInput("a scenario with [outside] needs your broker: run it with --broker URL")
+    elif options.store_url or options.queue_url:
+        raise BadInput("--store and --queue are for our backend, and [outside] drills yours")
 
 
 def _refuse_what_cannot_run(scenario: Scenario, options: Options) -> None:
-    for number, fault in enumerate(scenario.faults):
+    _refuse_options(scenario.outside is not None, options)
+    # An outside drill has its own, longer list.
+    for number, fault in enumerate(scenario.faults if scenario.outside is None else ()):
         if isinstance(fault, BrokerRestart) and options.route.broker:
             raise BadInput(
                 f"faults.{number}: a drill cannot restart your broker; leave out --broker"

@@ -1,6 +1,6 @@
 """A drill's result, for a person at a terminal."""
 
-from fleetdrill.drills.result import Finding, Result
+from fleetdrill.drills.result import Finding, Metrics, Result
 from fleetdrill.drills.terminal import (
     console,
     plain_table,
@@ -21,7 +21,7 @@ def describe(finding: Finding) -> str:
 
 
 def print_result(result: Result) -> None:
-    metrics, out = result.metrics, console()
+    out = console()
     devices = sum(group.devices for group in result.groups) or result.scenario["fleet"]["devices"]
     print_verdict(f"{result.name}: {devices:,} devices, {result.transport}", result.clauses)
     if result.groups:
@@ -37,10 +37,28 @@ def print_result(result: Result) -> None:
                 ", ".join(clause.name for clause in group.clauses if clause.verdict == "fail"),
             )
         out.print("", table, sep="\n")
-    life_years = metrics.flash_life_years or 0
     lines = [
         *map(describe, result.findings[:_FINDINGS_SHOWN]),
         "",
+        *(_seen_from_outside if "outside" in result.scenario else _figures)(result.metrics),
+        "",
+        *result.notes,
+        f"Saved in {result.folder}",
+    ]
+    out.print("\n".join(lines), soft_wrap=True)
+
+
+def _seen_from_outside(metrics: Metrics) -> list[str]:
+    return [
+        f"Load      {metrics.messages:,} messages, "
+        f"{show_figure(metrics.peak_messages_per_s, 'per_second')} in the worst minute",
+        f"Data      {metrics.bytes_per_reading or 0:.2f} bytes a reading in history",
+    ]
+
+
+def _figures(metrics: Metrics) -> list[str]:
+    life_years = metrics.flash_life_years or 0
+    return [
         f"Readings  {metrics.readings_stored:,} of {metrics.readings_taken:,} stored, "
         f"{metrics.readings_lost_to_power_cuts:,} lost to power cuts",
         f"Alarms    {metrics.alarms:,} pages for {metrics.excursions:,} excursions",
@@ -50,8 +68,4 @@ def print_result(result: Result) -> None:
         f"lasts {'over 100' if life_years > 100 else f'{life_years:.1f}'} years",
         f"Data      {metrics.bytes_per_reading or 0:.2f} bytes a reading in history, "
         f"{metrics.data_bytes_per_month / 1e6:,.0f} MB a device a month",
-        "",
-        *result.notes,
-        f"Saved in {result.folder}",
     ]
-    out.print("\n".join(lines), soft_wrap=True)

@@ -1,11 +1,29 @@
 """How a device's firmware is built and set up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
+
+
+class Backlog(NamedTuple):
+    """What a drain policy knows when it times a device's next history message."""
+
+    device: str
+    # In [0, 1), and the same for this id on every boot.
+    fraction: float
+    # History messages since the backlog began to drain, resends too.
+    sent: int
+    # The tempo in force: 0 is a pause, and infinity is no limit.
+    tempo_per_s: float
+    jitter_s: float
+
+
+# Seconds from the last history message, or for the first from the reconnect, to the next.
+DrainPolicy = Callable[[Backlog], float]
 
 
 @dataclass(frozen=True)
@@ -24,6 +42,7 @@ class FirmwareConfig:
     live_every_s: float | None = None
     readings_per_message: int | None = None
     max_age_s: float | None = None
+    drain_policy: DrainPolicy | None = None
 
 
 def id_fraction(device_id: str) -> float:

@@ -2,13 +2,16 @@
 
 from math import inf
 
-from fleetdrill.firmware_sim.config import FirmwareConfig, id_fraction
+from fleetdrill.firmware_sim.config import Backlog, FirmwareConfig, id_fraction
 from fleetdrill.wire.messages import Tempo
 
 SLOW_RATE_PER_S = 1.0
 
 
 class Pace:
+    def __new__(cls, device_id: str, config: FirmwareConfig) -> "Pace":
+        return super().__new__(PolicyPace if config.drain_policy else cls)
+
     def __init__(self, device_id: str, config: FirmwareConfig) -> None:
         self.fraction = id_fraction(device_id)
         self._own_jitter_s = self._jitter_s = config.jitter_s
@@ -46,3 +49,32 @@ class Pace:
 
     def spend(self, now_s: float) -> None:
         self._last_sent_s = now_s
+
+
+class PolicyPace(Pace):
+    """A backlog drains as the user's policy says. Once it is gone, the tempo rules as usual."""
+
+    def __init__(self, device_id: str, config: FirmwareConfig) -> None:
+        super().__init__(device_id, config)
+        assert config.drain_policy
+        self._device_id, self._policy = device_id, config.drain_policy
+        self._sent = 0
+        # Asking again on every look would let a random policy draw until it drew low.
+        self._answered: tuple[Backlog, float] | None = None
+
+    def end_backlog(self) -> None:
+        super().end_backlog()
+        self._sent, self._answered = 0, None
+
+    def ready_at_s(self) -> float:
+        if self._backlog_since_s is None:
+            return super().ready_at_s()
+        tempo_per_s = 1 / self._interval_s if self._interval_s else inf
+        backlog = Backlog(self._device_id, self.fraction, self._sent, tempo_per_s, self._jitter_s)
+        if not self._answered or self._answered[0] != backlog:
+            self._answered = backlog, self._policy(backlog)
+        return (self._last_sent_s if self._sent else self._backlog_since_s) + self._answered[1]
+
+    def spend(self, now_s: float) -> None:
+        super().spend(now_s)
+        self._sent += self._backlog_since_s is not None

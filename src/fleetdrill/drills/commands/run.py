@@ -1,3 +1,6 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -26,6 +29,10 @@ def run(
     queue: Annotated[
         str | None, typer.Option(metavar="URL", help="Pass history through this Redis.")
     ] = None,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.py", help="Run your payload encoder or drain policy."),
+    ] = None,
     settings: Settings = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
@@ -48,9 +55,17 @@ def run(
     changes = parse_settings(settings or []) | ({} if seed is None else {"seed": seed})
     source = Source.find(scenario).with_settings(changes)
     route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
-    with DrillProgress() as progress:
+    # What a plugin prints must not mix with the result.
+    with redirect_stdout(sys.stderr), DrillProgress() as progress:
+        plugins = None
+        if plugin:
+            from fleetdrill.drills.plugins import load_plugins
+
+            plugins = load_plugins(plugin)
         folder = out or default_folder(source.name)
-        options = Options(route, store, queue, folder, progress.on_world, progress.on_audit)
+        options = Options(
+            route, store, queue, folder, progress.on_world, progress.on_audit, plugins
+        )
         result = run_drill(source, options).result
     (print_json if as_json else print_result)(result)
     raise typer.Exit(EXIT_CODES[result.verdict])

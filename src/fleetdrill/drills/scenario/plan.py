@@ -78,6 +78,12 @@ def check(scenario: Scenario) -> None:
         raise BadInput(f"faults: they strike {hits:,} times; the limit is {MAX_HITS:,}")
 
 
+def _listed_ids(scenario: Scenario, pool: range) -> dict[str, int]:
+    listed = (scenario.outside or {}).get("devices")
+    names = listed if isinstance(listed, list) else []
+    return {str(name): index for index, name in enumerate(names) if index in pool}
+
+
 def _targets(scenario: Scenario, number: int, fault: Fault) -> list[int] | list[None]:
     if not isinstance(fault, DeviceFault):
         return [None]
@@ -89,7 +95,7 @@ def _targets(scenario: Scenario, number: int, fault: Fault) -> list[int] | list[
     where = f"{'the fleet' if fault.group is None else 'its group'} of {len(pool):,}"
     wanted = fault.devices
     if isinstance(wanted, list):
-        index_of = {device_id(index): index for index in pool}
+        index_of = {device_id(index): index for index in pool} | _listed_ids(scenario, pool)
         if unknown := [name for name in wanted if name not in index_of]:
             raise BadInput(f"faults.{number}.devices: {unknown[0]!r} is not in {where}")
         chosen = sorted({index_of[name] for name in wanted})
@@ -125,10 +131,17 @@ class Plan:
                 for turn, device in enumerate(targets)
             ]
         self.groups: list[Group] = [g for g in scenario.all_groups for _ in range(g.devices)]
+        self.ids = [device_id(index) for index in range(len(self.groups))]
+        # When each device that does not start with the drill does.
+        self.late_starts_s: dict[int, float] = {}
         self._by_device: defaultdict[int | None, list[Hit]] = defaultdict(list)
         for hit in self.hits:
             self._by_device[hit.device].append(hit)
         self._interruptions = merged(self.spans(None, Interruption))
+
+    def add(self, hit: Hit) -> None:
+        self.hits.append(hit)
+        self._by_device[hit.device].append(hit)
 
     def hits_on(self, device: int | None) -> list[Hit]:
         return self._by_device.get(device, [])

@@ -158,14 +158,16 @@ class Scenario(Table):
     sla: Contract = Field(default_factory=Contract)
     groups: list[Group] = Field(default_factory=list)
     faults: list[AnyFault] = Field(default_factory=list)
+    # Checked by `drills.outside`, so that other drills do not pay for its tables.
+    outside: dict[str, Any] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, given: Any) -> Any:
         if not isinstance(given, dict) or not isinstance(given.get("groups"), list):
             return given
-        defaults = _overlay(given.get("fleet", {}), {"firmware": given.get("firmware", {})})
-        return given | {"groups": [_overlay(defaults, group) for group in given["groups"]]}
+        defaults = overlay(given.get("fleet", {}), {"firmware": given.get("firmware", {})})
+        return given | {"groups": [overlay(defaults, group) for group in given["groups"]]}
 
     @property
     def all_groups(self) -> list[Group]:
@@ -194,10 +196,10 @@ class Scenario(Table):
         return table
 
 
-def _overlay(base: Any, changes: Any) -> Any:
+def overlay(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
-    return base | {key: _overlay(base.get(key), value) for key, value in changes.items()}
+    return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
 
 
 def _without_none(value: Any) -> Any:

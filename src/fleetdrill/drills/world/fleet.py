@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from fleetdrill.drills.scenario.faults import Excursion
-from fleetdrill.drills.scenario.plan import Plan, device_id
+from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Group, Scenario
 from fleetdrill.drills.world.device import Design, Device
 from fleetdrill.errors import BadInput
@@ -42,6 +42,11 @@ def _load_replay(group: Group, path: Path) -> Replay:
     return Replay(trace.seconds, trace.celsius)
 
 
+def stagger_s(group: Group) -> float:
+    """How long a group's devices take to switch on."""
+    return min(group.sample_every, LONGEST_STAGGER_S)
+
+
 def start_fleet(
     scenario: Scenario,
     plan: Plan,
@@ -62,10 +67,8 @@ def start_fleet(
             if isinstance(hit.fault, Excursion)
         ]
         chance = Random(f"{scenario.seed}/device/{index}")
-        device = Device(
-            device_id(index), designs[group.name], chance, spoilage, cloud, utc_s, tasks
-        )
-        on_at_s = chance.uniform(0, min(group.sample_every, LONGEST_STAGGER_S))
-        loop.call_at(on_at_s, device.restore_power)
+        device = Device(plan.ids[index], designs[group.name], chance, spoilage, cloud, utc_s, tasks)
+        on_at_s = chance.uniform(0, stagger_s(group))
+        loop.call_at(plan.late_starts_s.get(index, 0.0) + on_at_s, device.restore_power)
         devices.append(device)
     return devices

@@ -17,12 +17,13 @@ Step = tuple[float, Callable[[], object]]
 def schedule(
     hits: Sequence[Hit],
     devices: Sequence[Device],
-    service: Service,
+    service: Service | None,
     chance: Random,
     loop: AbstractEventLoop,
 ) -> None:
     for hit in hits:
         if hit.device is None:
+            assert service, "a fault on a service that the drill does not run"
             steps = _on_service(hit, service, devices)
         else:
             steps = _on_device(hit, devices[hit.device], chance)

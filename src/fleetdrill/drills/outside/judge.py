@@ -1,0 +1,164 @@
+"""The verdict of a run that cannot see the store.
+
+The devices are audited as if the backend had kept everything the moment it was sent. A clause
+that fails even so has failed; one that holds has shown nothing about the backend.
+"""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from fleetdrill import __version__
+from fleetdrill.drills.judging.audit import DeviceAudit, iso_time, truth_of
+from fleetdrill.drills.judging.buffers import buffer_tests
+from fleetdrill.drills.judging.clauses import (
+    Figures,
+    Load,
+    allowing_for_slip,
+    clauses_of,
+    metrics_of,
+)
+from fleetdrill.drills.judging.judge import MOST_FINDINGS_OF_A_KIND, Outcome
+from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
+from fleetdrill.drills.outside.play import Script, Stage
+from fleetdrill.drills.result import Details, DeviceFigures, Finding, GroupResult, Result
+from fleetdrill.drills.scenario.plan import members
+from fleetdrill.drills.truth import DeviceTruth
+from fleetdrill.drills.units import show_duration
+from fleetdrill.drills.verdict import Clause, overall
+from fleetdrill.drills.world.simulation import Ending
+
+_SEEN_WHOLE = ("buffer_holds", "peak_messages_per_s")
+_LEFT_TO_AUDIT = ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps")
+_DEVICES_CAN_FAIL = ("no_loss", "power_cut_loss", "live_within", "history_within", "live_latency")
+_SLIP_WORTH_A_NOTE_S = 0.5
+
+
+def judge(
+    name: str,
+    script: Script,
+    stage: Stage,
+    ending: Ending,
+    on_truth: Callable[[DeviceTruth], object],
+) -> Outcome:
+    scenario, world = stage.scenario, stage.world
+    timeline = TimelineBuilder(world, ending)
+    as_sent: list[DeviceFigures] = []
+    findings: dict[str, list[Finding]] = {}
+    for index, modem in enumerate(stage.modems):
+        truth = truth_of(world, index)
+        on_truth(truth)
+        audit = DeviceAudit(world, ending, index, truth, modem.outbox.as_history())
+        timeline.add_samples(audit.taken_s, audit.whole_at_s, stage.devices[index].fridge.probes)
+        as_sent.append(audit.figures)
+        for finding in audit.findings:
+            if len(alike := findings.setdefault(finding.kind, [])) < MOST_FINDINGS_OF_A_KIND:
+                alike.append(finding)
+    buffers = buffer_tests(world)
+
+    def judged(group: str | None, of: Figures, load: Load | None) -> GroupResult:
+        tests = [test for test in buffers if group in (None, test.group)]
+        at_best = clauses_of(scenario.sla, of, tests, metrics_of(of, load))
+        clauses = [_as_far_as_seen(allowing_for_slip(each, ending.slip_s)) for each in at_best]
+        metrics = replace(metrics_of(list(map(_without_the_store, of)), load), peak_lag_s=None)
+        return GroupResult(group or name, len(of), overall(clauses), clauses, metrics)
+
+    fleet = judged(None, as_sent, load_of(ending))
+    groups = members(scenario) if scenario.groups else {}
+    result = Result(
+        verdict=fleet.verdict,
+        clauses=fleet.clauses,
+        metrics=fleet.metrics,
+        groups=[judged(group, as_sent[at.start : at.stop], None) for group, at in groups.items()],
+        findings=[finding for alike in findings.values() for finding in alike],
+        notes=[*_what_was_sent(script, stage, as_sent), *_troubles(script, stage, ending)],
+        version=__version__,
+        name=name,
+        run_id=script.dialect.run_id,
+        seed=scenario.seed,
+        transport=str(script.broker),
+        scenario=scenario.as_table(),
+    )
+    return Outcome(result, Details(timeline.build(), list(map(_without_the_store, as_sent))))
+
+
+def _as_far_as_seen(clause: Clause) -> Clause:
+    if clause.name in _SEEN_WHOLE:
+        return clause
+    if clause.verdict == "fail" and clause.name in _DEVICES_CAN_FAIL:
+        detail = "; ".join(filter(None, ("judged on what the devices sent", clause.detail)))
+        return replace(clause, detail=detail)
+    unseen = replace(clause, measured=None, worst_device=None, detail="")
+    if clause.verdict == "not_checked":
+        return unseen
+    if clause.name in _LEFT_TO_AUDIT:
+        return replace(unseen, verdict="inconclusive", detail="only `fleetdrill audit` can tell")
+    return replace(unseen, verdict="inconclusive", detail="a drill cannot see this in your backend")
+
+
+def _without_the_store(figures: DeviceFigures) -> DeviceFigures:
+    return replace(
+        figures,
+        stored=0,
+        time_error_s=None,
+        time_bound_s=None,
+        live_visible_s=None,
+        live_latency_s=None,
+        history_complete_s=None,
+        missed_alarms=0,
+        # A few minutes of draining say nothing of a month's data.
+        data_bytes_per_month=0.0,
+    )
+
+
+def _what_was_sent(script: Script, stage: Stage, as_sent: Figures) -> list[str]:
+    totals, late = metrics_of(as_sent), len(script.plan.late_starts_s)
+    ids, now = script.roster.ids, iso_time(stage.scenario.start.timestamp() + script.now_s)
+    notes = [
+        "The run cannot see your backend's store, so it counts no reading as stored and no "
+        "alarm. Export the readings, and check them with: fleetdrill audit RUN_DIR FILE",
+        f"The devices, {ids[0]} to {ids[-1]}, sent {totals.readings_stored:,} of "
+        f"{totals.readings_taken:,} readings over modelled links. A reading that went out live "
+        "went again in history, with the same time.",
+    ]
+    if script.now_s:
+        notes.append(
+            f"Nothing was sent before {now}: {len(ids) - late:,} of the devices had been dark "
+            f"for {show_duration(script.now_s)}, and {late:,} started then."
+        )
+    if totals.live_visible_s is not None and totals.history_complete_s is not None:
+        notes.append(
+            f"The slowest device sent live data {show_duration(totals.live_visible_s)} after its "
+            f"return, and the last of its history after {show_duration(totals.history_complete_s)}."
+        )
+    if any(group.firmware.release_on == "puback" for group in stage.scenario.all_groups):
+        notes.append("Devices let go of history on the broker's PUBACK, which proves no storage.")
+    return notes
+
+
+def _troubles(script: Script, stage: Stage, ending: Ending) -> list[str]:
+    table, talk, cloud = script.dialect.table, stage.talk, stage.cloud
+    logs = [device.boots[-1].firmware.log for device in stage.devices]
+    counts = {
+        "Listed devices that the fleet had no room for": script.roster.left_out,
+        "Devices with unacknowledged history at the end": sum(
+            log.released < log.sendable_end for log in logs
+        ),
+        "Connections refused by the cloud's limit": cloud.refused_connects,
+        "Messages over the cloud's limit": cloud.limited_messages,
+        **{
+            f"Connections that failed ({what})": count
+            for what, count in stage.doorway.troubles.items()
+        },
+        **{f"Ignored {what}, unreadable or out of range": n for what, n in talk.unread.items()},
+    }
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    for what, source in (("acks", table.ack), ("tempo messages", table.tempo)):
+        if source and not talk.heard[what]:
+            notes.append(f"No {what} came on {source.topic}.")
+    if ending.slip_s > _SLIP_WORTH_A_NOTE_S:
+        notes.append(
+            f"The emulator was up to {show_duration(ending.slip_s)} off the real clock, so "
+            "arrival times in your export may be out by that much through no fault of the backend."
+        )
+    return notes

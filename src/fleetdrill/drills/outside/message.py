@@ -1,0 +1,47 @@
+"""What a device has to say, before it is put into the user's format."""
+
+from enum import IntEnum
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+
+class Extent(IntEnum):
+    """How much one thing holds, widest first."""
+
+    BATCH = 0
+    SAMPLE = 1
+    READING = 2
+
+
+class Sample(Struct, frozen=True, gc=False):
+    number: int  # from 0 at each boot
+    time_ms: int  # since 1970; the same in every message that carries this sample
+    uptime_ms: int
+    celsius: list[float]  # one for each channel from the message's `first_channel` on
+
+
+class Message(Struct, frozen=True, gc=False):
+    run: str
+    device: str
+    stream: Literal["live", "history"]
+    # Counts a device's history messages from 0, and a resend keeps it. Live messages have none.
+    number: int | None
+    generation: int
+    boot: int
+    period_ms: int
+    first_channel: int
+    samples: list[Sample]
+
+    def split(self, extent: Extent) -> list["Message"]:
+        """The same readings, in parts that each hold no more than `extent`."""
+        if extent is Extent.BATCH:
+            return [self]
+        if extent is Extent.SAMPLE:
+            return [replace(self, samples=[sample]) for sample in self.samples]
+        return [
+            replace(self, first_channel=channel, samples=[replace(sample, celsius=[celsius])])
+            for sample in self.samples
+            for channel, celsius in enumerate(sample.celsius, self.first_channel)
+        ]

@@ -1,0 +1,176 @@
+"""Playing a scenario against the user's backend: the past at a jump, then true speed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from random import Random
+from typing import cast
+
+from fleetdrill.broker.address import BrokerAddress
+from fleetdrill.drills.outside.dialect import Dialect
+from fleetdrill.drills.outside.doorway import Doorway
+from fleetdrill.drills.outside.interpreter import Interpreter, Talk
+from fleetdrill.drills.outside.roster import Roster
+from fleetdrill.drills.scenario.plan import Plan
+from fleetdrill.drills.scenario.tables import Scenario
+from fleetdrill.drills.world import injection
+from fleetdrill.drills.world.clock import DrillLoop
+from fleetdrill.drills.world.device import Device
+from fleetdrill.drills.world.ending import Condition, drained, recovered
+from fleetdrill.drills.world.fleet import start_fleet
+from fleetdrill.drills.world.simulation import Ending, World
+from fleetdrill.drills.world.witness import Watch, Witness
+from fleetdrill.firmware_sim.cloud import Cloud
+from fleetdrill.firmware_sim.fridge import Replay
+from fleetdrill.wire.messages import Tempo
+from fleetdrill.wire.topics import Topics
+
+_LOOK_EVERY_S = 0.25
+_FIRST_LEAD_S = 0.3
+
+
+@dataclass(frozen=True)
+class Script:
+    scenario: Scenario
+    plan: Plan
+    # The moment of the plan at which the drill's clock meets the real one.
+    now_s: float
+    dialect: Dialect
+    roster: Roster
+    broker: BrokerAddress
+    replays: Mapping[str, Replay]
+    # Called once the world is built and before its time starts.
+    prepare: Callable[[World], object]
+
+    def doorway(self) -> Doorway:
+        keepalive_s = min(group.firmware.keepalive for group in self.scenario.all_groups)
+        return Doorway(self.broker, self.dialect, self.roster, keepalive_s)
+
+
+@dataclass
+class Stage:
+    """A world without a backend of ours."""
+
+    scenario: Scenario
+    plan: Plan
+    loop: DrillLoop
+    cloud: Cloud
+    devices: list[Device]
+    witness: Witness
+    modems: list[Interpreter]
+    talk: Talk
+    doorway: Doorway
+    # The most that the drill's clock and the machine's were seen to differ.
+    skew_s: float = 0.0
+
+    @property
+    def world(self) -> World:
+        """For those parts of a drill that never look at its service or its network."""
+        return cast(World, self)
+
+
+class _Overrun(Exception):
+    """Playing the past took longer than the lead that it was given."""
+
+
+def play(script: Script) -> tuple[Stage, Ending]:
+    asyncio.run(script.doorway().try_logins())
+    # Clocks are set at the first boot, so "now" is chosen before the past has been played.
+    lead_s = _FIRST_LEAD_S + script.scenario.device_count * script.now_s * 1e-7
+    while True:
+        began_s = time.time()
+        try:
+            with asyncio.Runner(loop_factory=DrillLoop) as runner:
+                return runner.run(_play(script, began_s + lead_s - script.now_s))
+        except ExceptionGroup as group:
+            if not group.subgroup(_Overrun):
+                raise group.exceptions[0] from None
+        # Nothing has been sent yet, so beginning again does no harm.
+        lead_s = 1.5 * (time.time() - began_s)
+
+
+async def _play(script: Script, start_s: float) -> tuple[Stage, Ending]:
+    async with AsyncExitStack() as stack:
+        doorway = script.doorway()
+        stack.push_async_callback(doorway.aclose)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        stage = _build(script, datetime.fromtimestamp(start_s, UTC), doorway, tasks)
+        script.prepare(stage.world)
+        if not await _reach_the_present(stage, script.now_s):
+            raise _Overrun
+        ending = await _run_to_the_end(stage)
+        for device in stage.devices:
+            if device.running:
+                device.running.task.cancel()
+    return stage, ending
+
+
+def _build(script: Script, start: datetime, doorway: Doorway, tasks: asyncio.TaskGroup) -> Stage:
+    loop, plan, start_s = asyncio.get_running_loop(), script.plan, start.timestamp()
+    assert isinstance(loop, DrillLoop)
+    scenario = script.scenario.model_copy(update={"start": start})
+    cloud, witness = Cloud(doorway, **vars(scenario.cloud)), Witness(loop, scenario.sla)
+    built_in_tempo = Tempo(1, scenario.backend.tempo, scenario.backend.jitter)
+    talk = Talk(script.dialect, built_in_tempo, witness.listeners.on_live)
+    devices = start_fleet(
+        scenario, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
+    )
+    modems = [Interpreter(device, talk) for device in devices]
+    for index, device in enumerate(devices):
+        device.modem = modems[index]
+        witness.watches[device.id] = Watch(device, plan.returns(index))
+    injection.schedule(plan.hits, devices, None, Random(f"{scenario.seed}/flash"), loop)
+    return Stage(scenario, plan, loop, cloud, devices, witness, modems, talk, doorway)
+
+
+def _reach_the_present(stage: Stage, now_s: float) -> "asyncio.Future[bool]":
+    """Whether the drill got there in time. From then on its clock is the real one."""
+    in_time: asyncio.Future[bool] = stage.loop.create_future()
+
+    def arrive() -> None:
+        # Writes are made in arrears, and those of the past must not slow the reconnects.
+        for device in stage.devices:
+            device.settled_flash()
+        early_s = stage.scenario.start.timestamp() + now_s - time.time()
+        # Blocking, so that the drill's clock stands still while the real one catches up.
+        time.sleep(max(early_s, 0))
+        stage.loop.holds += 1
+        in_time.set_result(early_s >= 0)
+
+    stage.loop.call_at(now_s, arrive)
+    return in_time
+
+
+async def _run_to_the_end(stage: Stage) -> Ending:
+    scenario, loop, devices = stage.scenario, stage.loop, stage.devices
+    over_s = max(scenario.faults_over_s, scenario.at_least)
+    await _wait_until([lambda: False], stage, over_s)
+    deadline_s = max(over_s, scenario.faults_over_s + scenario.patience_s)
+    in_time = await _wait_until(map(recovered, stage.witness.watches.values()), stage, deadline_s)
+    # A device that the outage spared may still be waiting for its turn to switch on.
+    await _wait_until([lambda: all(device.boots for device in devices)], stage, float("inf"))
+    ending = Ending(
+        loop.time(),
+        stage.cloud.arrivals_by_second,
+        [(loop.time(), 0.0)],
+        [device.settled_flash().writes for device in devices],
+        [device.modem.data_bytes for device in devices],
+    )
+    for device in devices:
+        device.stop_sampling()
+    if in_time:
+        await _wait_until(map(drained, devices), stage, loop.time() + scenario.patience_s)
+    ending.slip_s = max(loop.slip_s, stage.skew_s)
+    return ending
+
+
+async def _wait_until(conditions: Iterable[Condition], stage: Stage, deadline_s: float) -> bool:
+    loop, waiting = stage.loop, list(conditions)
+    while (waiting := [holds for holds in waiting if not holds()]) and loop.time() < deadline_s:
+        await asyncio.sleep(_LOOK_EVERY_S)
+        skew_s = time.time() - stage.scenario.start.timestamp() - loop.time()
+        stage.skew_s = max(stage.skew_s, abs(skew_s))
+    return not waiting

@@ -1,0 +1,32 @@
+"""From a scenario with an `[outside]` table to a drill that is ready to play."""
+
+from collections.abc import Callable
+
+from fleetdrill.broker.address import BrokerAddress
+from fleetdrill.drills.outside.dialect import Dialect
+from fleetdrill.drills.outside.fitting import fitted, plan_from_the_past
+from fleetdrill.drills.outside.play import Script
+from fleetdrill.drills.outside.roster import roster_of
+from fleetdrill.drills.outside.tables import Outside
+from fleetdrill.drills.plugins import Encoder
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.settings import validated
+from fleetdrill.drills.world.fleet import load_replays
+from fleetdrill.drills.world.simulation import World, new_run_id
+
+
+def script_of(
+    source: Source,
+    broker: BrokerAddress,
+    encoder: Encoder | None,
+    prepare: Callable[[World], object],
+) -> Script:
+    written, run_id = source.scenario(), new_run_id()
+    table = validated(Outside, written.outside, f"{source.name}: outside")
+    dialect = Dialect(table, run_id, encoder)
+    scenario = fitted(written, dialect)
+    roster = roster_of(table, scenario.device_count, run_id, source.folder)
+    plan, now_s = plan_from_the_past(scenario)
+    plan.ids = roster.ids
+    replays = load_replays(scenario, source.folder)
+    return Script(scenario, plan, now_s, dialect, roster, broker, replays, prepare)

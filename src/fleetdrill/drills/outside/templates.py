@@ -1,0 +1,125 @@
+"""Topic and payload templates. A placeholder is a name from a fixed list, never an expression.
+
+A payload is built as data and then encoded, so no value can change the JSON's structure.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn
+
+from fleetdrill.drills.judging.audit import iso_time
+from fleetdrill.drills.outside.message import Extent, Message
+from fleetdrill.drills.settings import suggestion
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_DEEPEST = 20
+_LONGEST_TOPIC = 1000
+
+_FIELDS: dict[str, tuple[Extent, Callable[[Message], object]]] = {
+    "run": (Extent.BATCH, lambda m: m.run),
+    "device": (Extent.BATCH, lambda m: m.device),
+    "message": (Extent.BATCH, lambda m: m.number),
+    "generation": (Extent.BATCH, lambda m: m.generation),
+    "boot": (Extent.BATCH, lambda m: m.boot),
+    "period_ms": (Extent.BATCH, lambda m: m.period_ms),
+    "sample": (Extent.SAMPLE, lambda m: m.samples[0].number),
+    "time": (Extent.SAMPLE, lambda m: iso_time(m.samples[0].time_ms / 1000)),
+    "time_ms": (Extent.SAMPLE, lambda m: m.samples[0].time_ms),
+    "time_s": (Extent.SAMPLE, lambda m: m.samples[0].time_ms // 1000),
+    "uptime_ms": (Extent.SAMPLE, lambda m: m.samples[0].uptime_ms),
+    "channel": (Extent.READING, lambda m: m.first_channel),
+    "probe": (Extent.READING, lambda m: m.first_channel + 1),
+    "celsius": (Extent.READING, lambda m: m.samples[0].celsius[0]),
+}
+
+
+class Template(NamedTuple):
+    # Give it no more than `extent` at a time.
+    render: Callable[[Message], Any]
+    extent: Extent
+    names: frozenset[str]
+
+
+def text_template(text: str) -> Template:
+    pieces = _PLACEHOLDER.split(text)
+    literals, names = pieces[::2], pieces[1::2]
+    for name in names:
+        if name not in _FIELDS:
+            raise ValueError(f"unknown placeholder {name!r}; {suggestion(name, list(_FIELDS))}")
+    if any("{" in literal or "}" in literal for literal in literals):
+        raise ValueError(f"{text!r} has a brace that belongs to no placeholder")
+    rest = [(_FIELDS[name][1], after) for name, after in zip(names, literals[1:], strict=True)]
+    return Template(
+        lambda message: literals[0] + "".join([f"{of(message)}{after}" for of, after in rest]),
+        max((_FIELDS[name][0] for name in names), default=Extent.BATCH),
+        frozenset(names),
+    )
+
+
+def topic_template(text: str) -> Template:
+    if not 0 < len(text) <= _LONGEST_TOPIC or not text.isprintable() or {"+", "#"} & set(text):
+        raise ValueError(f"should be 1 to {_LONGEST_TOPIC:,} printable characters, without + or #")
+    return text_template(text)
+
+
+def json_template(text: str) -> Template:
+    try:
+        tree = json.loads(text, object_pairs_hook=_distinct_keys, parse_constant=_refuse_constant)
+        json.dumps(tree, ensure_ascii=False, allow_nan=False).encode()
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(
+            f'is not JSON ({error}); placeholders go in quotes, as in {{"t": "{{celsius}}"}}'
+        ) from None
+    return _node(tree, 0)
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return dict(pairs)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _node(tree: object, depth: int) -> Template:
+    if depth > _DEEPEST:
+        raise ValueError(f"is nested more than {_DEEPEST} deep")
+    if isinstance(tree, str):
+        text = text_template(tree)
+        alone = _PLACEHOLDER.fullmatch(tree)
+        return text._replace(render=_FIELDS[alone[1]][1]) if alone else text
+    if isinstance(tree, list):
+        return _array([_node(each, depth + 1) for each in tree])
+    if isinstance(tree, dict):
+        return _object([(text_template(k), _node(v, depth + 1)) for k, v in tree.items()])
+    return Template(lambda _: tree, Extent.BATCH, frozenset())
+
+
+def _names(parts: Iterable[Template]) -> frozenset[str]:
+    return frozenset(name for part in parts for name in part.names)
+
+
+def _array(items: list[Template]) -> Template:
+    """A lone item repeats for each sample or reading that it speaks of."""
+    if len(items) == 1:
+        render, extent, names = items[0]
+        return Template(lambda m: [render(part) for part in m.split(extent)], Extent.BATCH, names)
+    extent = max((item.extent for item in items), default=Extent.BATCH)
+    return Template(lambda m: [item.render(m) for item in items], extent, _names(items))
+
+
+def _object(members: list[tuple[Template, Template]]) -> Template:
+    """A member whose key names the channel repeats for each channel of one sample."""
+    extents, plan = [Extent.BATCH], []
+    for key, value in members:
+        repeats = bool(key.names & {"channel", "probe"})
+        extents.append(Extent.SAMPLE if repeats else max(key.extent, value.extent))
+        plan.append((key.render, value.render, Extent.READING if repeats else Extent.BATCH))
+    return Template(
+        lambda m: {key(part): value(part) for key, value, by in plan for part in m.split(by)},
+        max(extents),
+        _names(part for member in members for part in member),
+    )
