@@ -31,9 +31,10 @@ def search(fleetdrill, view, tmp_path):
 
 
 def test_tune_shows_settings_to_paste_margins_and_the_trade_off(search):
-    result, page = search(TuneResult, "tune", "--trials=4")
+    result, page = search(TuneResult, "tune", "--trials=4", "--set=sla.stale_alarms=off")
     sections = page["sections"]
     assert page["banners"][0].startswith("PASS")
+    assert page["banners"][0].endswith("not checked: stale_alarms.")
     pasted = shlex.split(sections["The settings"]["listings"][0])
     assert parse_settings(pasted[1::2]) == result.best
     for row, margin in zip(sections["Margins"]["rows"], result.margins, strict=True):

@@ -91,10 +91,12 @@ def describe_clause(clause: Clause) -> str:
 
 
 def unmet_cell(clauses: Sequence[Clause]) -> Cell:
-    """The clauses that keep a group or a customer from passing."""
+    """Every clause that a group, a customer or a trial did not pass."""
     lines = [
         f"{clause.name} {_OUTCOMES[clause.verdict]}: {describe_clause(clause)}"
         for clause in clauses
         if clause.verdict in ("fail", "inconclusive")
     ]
+    if unchecked := names_with("not_checked", clauses):
+        lines.append(f"not checked: {', '.join(unchecked)}")
     return Cell(notes=lines)

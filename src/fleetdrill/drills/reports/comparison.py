@@ -18,6 +18,7 @@ class Side(Struct):
     run_id: str
     version: str
     transport: str
+    saw_its_store: bool  # false for a drill of an outside backend
     verdict: Verdict
     clauses: list[Clause]
     metrics: Metrics
@@ -62,6 +63,7 @@ def _side(letter: str, folder: Path, result: Result, names_are_alike: bool) -> S
         result.run_id,
         result.version,
         result.transport,
+        "outside" not in result.scenario,
         result.verdict,
         result.clauses,
         result.metrics,

@@ -11,8 +11,8 @@ from fleetdrill.drills.reports.clauses import (
     show_measured,
     verdict_banner,
 )
-from fleetdrill.drills.reports.comparison import Comparison, show_setting
-from fleetdrill.drills.reports.figures import METRICS, show_metric
+from fleetdrill.drills.reports.comparison import Comparison, Side, show_setting
+from fleetdrill.drills.reports.figures import METRICS, SEEN_WITHOUT_A_STORE, show_metric
 from fleetdrill.drills.reports.over_time import Run, over_time_section
 from fleetdrill.drills.reports.page import Cell, Page, Section, tables, write_page
 from fleetdrill.drills.reports.run_report import describe_run
@@ -36,9 +36,14 @@ def _outcome_cell(clause: Clause | None) -> Cell:
     return Cell(show_measured(clause), [note], clause.verdict)
 
 
+def _metric(name: str, side: Side) -> str:
+    seen = side.saw_its_store or name in SEEN_WITHOUT_A_STORE
+    return show_metric(name, getattr(side.metrics, name) if seen else None)
+
+
 def _metric_rows(comparison: Comparison) -> list[list[str]]:
     return [
-        [label, *(show_metric(name, getattr(run.metrics, name)) for run in comparison.runs)]
+        [label, *(_metric(name, run) for run in comparison.runs)]
         for name, (label, _) in METRICS.items()
         if name in Metrics.__struct_fields__
     ]
@@ -74,6 +79,10 @@ def write_comparison_report(
         f"{describe_run(run)}. {' '.join(run.result.notes)}"
         for run in runs
     ]
+    if all(side.saw_its_store for side in sides):
+        charts = [over_time_section(runs), spread_section(runs)]
+    else:
+        charts = [Section("Over time", "Not drawn: a drill cannot see into an outside backend.")]
     sections = [
         Section("The contract", tables=tables(("Clause", *labels), clauses)),
         Section(
@@ -81,8 +90,7 @@ def write_comparison_report(
         ),
         Section("Settings that differ", "" if settings else _SAME, tables=settings),
         Section("Figures", tables=tables(("", *labels), _metric_rows(comparison), is_grid=True)),
-        over_time_section(runs),
-        spread_section(runs),
+        *charts,
         Section("The runs", "Each run's own report has all its settings.", bullets=origins),
     ]
     banners = [verdict_banner(side.verdict, side.clauses, f"{side.label}. ") for side in sides]

@@ -33,7 +33,7 @@ class Run(NamedTuple):
 
 
 class Recovery(NamedTuple):
-    after: str  # the kind of fault
+    moment: str
     from_s: float
     lasts_s: float
 
@@ -51,7 +51,8 @@ def recovery_of(run: Run) -> Recovery | None:
     if metrics.history_complete_s is not None and metrics.live_visible_s is not None:
         slowest_s = spread_s + max(metrics.history_complete_s, metrics.live_visible_s)
         lasts_s = min(lasts_s, max(_SHORTEST_RECOVERY_S, slowest_s * 1.2))
-    return Recovery(span.kind, from_s, lasts_s) if lasts_s > 0 else None
+    moment = "the first return" if spread_s else f"the end of the {span.kind.replace('_', ' ')}"
+    return Recovery(moment, from_s, lasts_s) if lasts_s > 0 else None
 
 
 def fault_bands(runs: Sequence[Run], origins_s: Sequence[float]) -> list[Band]:
@@ -121,10 +122,10 @@ def _views(runs: Sequence[Run]) -> list[_View]:
     recoveries = [recovery for run in runs if (recovery := recovery_of(run))]
     if len(recoveries) == len(runs):
         lasts_s = max(recovery.lasts_s for recovery in recoveries)
-        kinds = " or ".join(dict.fromkeys(each.after.replace("_", " ") for each in recoveries))
+        moments = " or ".join(dict.fromkeys(recovery.moment for recovery in recoveries))
         axis = duration_axis(lasts_s, -lasts_s / 12, exact=True)
         origins_s = [recovery.from_s for recovery in recoveries]
-        views.append(_View(f"The recovery, from the end of the {kinds}", axis, origins_s))
+        views.append(_View(f"The recovery, from {moments}", axis, origins_s))
     return views
 
 

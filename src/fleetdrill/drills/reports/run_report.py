@@ -56,15 +56,14 @@ def describe_run(run: Run) -> str:
 
 
 def _groups(result: Result) -> Section:
-    headers = ("Group", "Verdict", "Devices", "Live back", "History whole", "Lost", "Not passed")
+    headers = ("Group", "Verdict", "Devices", "Live back", "History whole", "Lost")
     shown = ("live_visible_s", "history_complete_s", "readings_lost")
     rows: list[list[Cell | str]] = [
         [
-            group.name,
+            Cell(group.name, unmet_cell(group.clauses).notes),
             Cell(verdict=group.verdict),
             f"{group.devices:,}",
             *(show_metric(name, getattr(group.metrics, name)) for name in shown),
-            unmet_cell(group.clauses),
         ]
         for group in result.groups
     ]
@@ -93,7 +92,7 @@ def _reproduction(result: Result) -> Section:
         "Reproduce this drill",
         f"Run {result.run_id}, by fleetdrill {result.version} with seed {result.seed}; its clock "
         f"starts at {start_of(result):%Y-%m-%d %H:%M} UTC. Save the settings below as "
-        f"{run_folder.SCENARIO}. "
+        f"{run_folder.SCENARIO}, and bring any trace or plugin file that the run used. "
         + (
             "The same version then gives the same result."
             if virtual

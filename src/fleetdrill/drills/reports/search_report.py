@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tomli_w
 
+from fleetdrill.drills.contract import Contract
 from fleetdrill.drills.reports.clauses import CLAUSE_HEADERS, clause_row, describe_clause
 from fleetdrill.drills.reports.comparison import show_setting
 from fleetdrill.drills.reports.page import (
@@ -47,6 +48,7 @@ _LIMITS: dict[str, tuple[str, str, Unit]] = {
     "devices": ("The largest fleet", "the number of devices", "count"),
     "capacity": ("The least backend capacity", "the backend's capacity", "per_second"),
 }
+_USUAL_LIMITS = [key for key, limit in Contract() if limit is not None]
 _Body = tuple[str, str, list[Section]]  # the kind of search, its answer, and the evidence
 
 
@@ -58,6 +60,8 @@ def write_search_report(result: SearchResult, folder: Path) -> None:
         kind, answer, sections = _limits(result)
     else:
         kind, answer, sections = _sweep(result)
+    if off := [key for key in _USUAL_LIMITS if result.scenario["sla"][key] == "off"]:
+        answer += f" Off in this contract, and so not checked: {', '.join(off)}."
     sections += [
         Section("What this search rests on", bullets=result.notes),
         _effort(result),

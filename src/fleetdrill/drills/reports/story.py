@@ -35,7 +35,7 @@ def worst_device(run: Run) -> tuple[DeviceFigures, str]:
     ]
     if not blaming:
         return run.details.devices[0], "No device stood out, so this is the first."
-    clause = min(blaming, key=lambda c: (rank.get(c.verdict, 2), c.name != "history_within"))
+    clause = min(blaming, key=lambda c: rank.get(c.verdict, 2 if c.name == "history_within" else 3))
     return by_id[clause.worst_device or ""], f"It did worst on {clause.name}."
 
 
