@@ -4,11 +4,13 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from fleetdrill.backend.events import Notice
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
 from fleetdrill.errors import CouldNotRun
 from fleetdrill.wire.messages import Anchor, Gap, Hello, Live
 
 StreamId = tuple[str, int]  # a device and a generation
+Acks = dict[StreamId, int]  # the next sequence wanted
 
 
 class StoreError(CouldNotRun):
@@ -75,6 +77,8 @@ class Batch(Struct):
     spells: list[tuple[str, Spell]] = []
     pages: list[Page] = []
     set_aside: list[SetAside] = []
+    # Events that no row of the ledger stands for.
+    notices: tuple[Notice, ...] = ()
 
 
 # Boot, sample, mono_ms, wall_ms, the time of storing, and °C as little-endian doubles.

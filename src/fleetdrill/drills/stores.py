@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from fleetdrill.backend.ledger import FleetSettings
-from fleetdrill.backend.store import Store, connect, fleets_in
+from fleetdrill.backend.sqlite import connect
+from fleetdrill.backend.store import Store, fleets_in
 from fleetdrill.errors import BadInput
 
 _SQLITE = "sqlite:///"

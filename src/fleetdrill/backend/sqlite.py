@@ -1,0 +1,89 @@
+"""SQLite as a store's database. It has one writer at a time, which keeps everything in order."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from fleetdrill.backend.database import EVENTS, SCHEMA_VERSION, Row, ledger_schema, refuse_newer
+from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
+from fleetdrill.errors import BadInput
+
+_APPLICATION_ID = int.from_bytes(b"FLDR")
+_WRONG_FILE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB)
+
+
+@cache
+def _insert(verb: str, table: str, columns: int) -> str:
+    return f"{verb} INTO {table} VALUES ({', '.join('?' * columns)})"
+
+
+class Sqlite(sqlite3.Connection):
+    product = "SQLite"
+    errors: type[Exception] = sqlite3.Error
+    listed_integers = "(SELECT value FROM json_each(?))"
+
+    def append(self, table: str, rows: Sequence[Row]) -> None:
+        self.executemany(_insert("INSERT", table, len(rows[0])), rows)
+
+    def add_new(self, table: str, rows: Sequence[Row]) -> None:
+        self.executemany(_insert("INSERT OR IGNORE", table, len(rows[0])), rows)
+
+    def begin_snapshot(self) -> None:
+        self.execute("BEGIN")
+
+    def begin_batch(self, fleet: str, batch: Batch) -> None:
+        self.execute("BEGIN IMMEDIATE")
+
+    def commit_batch(self, settings: FleetSettings, events: Sequence[Row]) -> None:
+        if events:
+            self.add_new(EVENTS, events)
+        self.execute("COMMIT")
+
+    def abandon(self) -> None:
+        with suppress(sqlite3.Error):
+            self.rollback()
+
+    def failure(self, error: Exception) -> StoreError:
+        return StoreError(f"the store failed: {error}")
+
+
+def connect(path: Path | None, create: bool) -> Sqlite:
+    """Open a store file, or with None a store in memory. A foreign file is refused untouched."""
+    if path and not create and not path.is_file():
+        raise BadInput(f"there is no store at {path}")
+    try:
+        db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=30, factory=Sqlite)
+        try:
+            _prepare(db, path, create)
+        except BaseException:
+            db.close()
+            raise
+    except sqlite3.Error as error:
+        kind = BadInput if error.sqlite_errorcode & 0xFF in _WRONG_FILE else StoreError
+        raise kind(f"cannot open the store {path}: {error}") from None
+    return db
+
+
+def _prepare(db: Sqlite, path: Path | None, create: bool) -> None:
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if create and not tables:
+        schema = ledger_schema(
+            serial_key="INTEGER PRIMARY KEY", blob="BLOB", clustered="WITHOUT ROWID"
+        )
+        db.executescript(
+            f"PRAGMA journal_mode = WAL; BEGIN; {schema}"
+            f"PRAGMA user_version = {SCHEMA_VERSION};"
+            f"PRAGMA application_id = {_APPLICATION_ID}; COMMIT"
+        )
+    elif application != _APPLICATION_ID:
+        raise BadInput(f"{path} is not a fleetdrill store")
+    refuse_newer(path, version)
+    db.execute("PRAGMA synchronous = FULL")
+    if not path:
+        # A write to memory cannot fail halfway, and the journal is a third of its cost.
+        db.execute("PRAGMA journal_mode = OFF")

@@ -1,0 +1,209 @@
+"""Writing a batch: what is new, repeated or in conflict, and which ack each stream has earned."""
+
+from array import array
+
+from fleetdrill.backend import events
+from fleetdrill.backend.database import Database, Row
+from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, StoreError, StreamId
+from fleetdrill.wire.messages import encode
+
+_PAGES = "pages (stream, boot, channel, since_mono_ms, sample, celsius, paged_at_s)"
+_SET_ASIDE = "set_aside (fleet, device, stream_name, reason, payload, stored_at_s)"
+_MOST_CACHED_KEYS = 500_000
+
+
+class StreamKeys(dict[StreamId, int]):
+    """Each stream's number in the database, which is made when first asked for."""
+
+    def __init__(self, db: Database, fleet: str) -> None:
+        self._db = db
+        self._fleet = fleet
+
+    def __missing__(self, stream: StreamId) -> int:
+        if len(self) >= _MOST_CACHED_KEYS:
+            self.clear()
+        row = self._fleet, *stream
+        query = "SELECT stream FROM streams WHERE fleet = ? AND device = ? AND generation = ?"
+        # Looking first means not waiting for another writer that is updating the row.
+        while not (found := self._db.execute(query, row).fetchone()):
+            self._db.add_new("streams (fleet, device, generation)", [row])
+        key: int = found[0]
+        self[stream] = key
+        return key
+
+
+class BatchWriter:
+    def __init__(self, db: Database, fleet: str, settings: FleetSettings) -> None:
+        self._db = db
+        self._fleet = fleet
+        self._settings = settings
+        self.keys = StreamKeys(db, fleet)
+        self._notices: list[events.Notice] = []
+
+    def commit(self, batch: Batch, now_s: float) -> Acks:
+        db = self._db
+        try:
+            db.begin_batch(self._fleet, batch)
+            self._write_rows(batch, now_s)
+            wanted = (
+                self._write_history(batch, now_s)
+                if batch.blocks or batch.hellos or batch.gaps
+                else {}
+            )
+            db.commit_batch(
+                self._settings,
+                self._event_rows(batch, now_s) if self._notices or batch.notices else (),
+            )
+        except BaseException as error:
+            self.keys.clear()
+            self._notices.clear()
+            db.abandon()
+            if isinstance(error, db.errors):
+                raise db.failure(error) from error
+            raise
+        return wanted
+
+    def _event_rows(self, batch: Batch, now_s: float) -> list[Row]:
+        notices, self._notices = [*self._notices, *batch.notices], []
+        return [
+            (self._fleet, kind, key, device, now_s, encode(details).decode())
+            for kind, key, device, details in notices
+        ]
+
+    def _write_rows(self, batch: Batch, now_s: float) -> None:
+        """Ignoring a repeat is safe here: these keys hold, or determine, the whole content."""
+        keys, add_new = self.keys, self._db.add_new
+        if batch.live:
+            rows = [
+                (
+                    keys[device, m.generation],
+                    m.boot,
+                    m.sample,
+                    m.mono_ms,
+                    array("d", m.celsius),
+                    m.wall_ms,
+                    now_s,
+                )
+                for device, m in batch.live
+            ]
+            add_new("live", rows)
+        if batch.anchors:
+            add_new(
+                "anchors",
+                [(keys[s], boot, a.mono_ms, a.utc_ms, a.error_ms) for s, boot, a in batch.anchors],
+            )
+        if batch.spells:
+            add_new("spells", [(keys[d, s.generation], *s[1:]) for d, s in batch.spells])
+        if batch.pages:
+            add_new(_PAGES, [(keys[page[:2]], *page[2:]) for page in batch.pages])
+            self._notices += map(events.page_notice, batch.pages)
+        if batch.set_aside:
+            rejected = [(self._fleet, *message, now_s) for message in batch.set_aside]
+            self._db.append(_SET_ASIDE, rejected)
+
+    def _write_history(self, batch: Batch, now_s: float) -> Acks:
+        db, keys = self._db, self.keys
+        if batch.hellos:
+            db.executemany(
+                "INSERT INTO hellos VALUES (?, ?, ?) ON CONFLICT (stream)"
+                " DO UPDATE SET stored_at_s = excluded.stored_at_s, hello = excluded.hello",
+                [(keys[d, m.generation], now_s, encode(m).decode()) for d, m in batch.hellos],
+            )
+            self._notices += [
+                events.dying_buffer_notice(device, hello)
+                for device, hello in batch.hellos
+                if events.buffer_state(hello) != "good"
+            ]
+        if batch.gaps:
+            db.add_new(
+                "gaps", [(keys[d, m.generation], m.first, m.end, m.cause) for d, m in batch.gaps]
+            )
+        wanted = self._write_blocks(batch, now_s)
+        for device, gap in batch.gaps:
+            # A device whose acks were lost may give up blocks that are in fact stored.
+            (stored,) = db.execute(
+                "SELECT count(*) FROM blocks WHERE stream = ? AND sequence >= ? AND sequence < ?",
+                (keys[device, gap.generation], gap.first, gap.end),
+            ).fetchone()
+            if lost := gap.end - gap.first - stored:
+                self._notices.append(events.gap_notice(device, gap, lost))
+        return wanted
+
+    def _write_blocks(self, batch: Batch, now_s: float) -> Acks:
+        db, keys = self._db, self.keys
+        gap_ends: dict[StreamId, int] = {(device, m.generation): 0 for device, m in batch.hellos}
+        for device, gap in batch.gaps:
+            stream = device, gap.generation
+            gap_ends[stream] = max(gap.end, gap_ends.get(stream, 0))
+        streams = {keys[stream]: stream for stream in (*batch.blocks, *gap_ends)}
+        positions = db.execute(
+            "SELECT stream, next_sequence, seen_end FROM streams"
+            f" WHERE stream IN {db.listed_integers}",
+            (encode(list(streams)).decode(),),
+        ).fetchall()
+        if len(positions) != len(streams):
+            raise StoreError("the store failed: a row of its streams table has been deleted")
+
+        rows: list[tuple[int, int, float, bytes]] = []
+        updates, wanted, holed, maybe_known = [], {}, [], []
+        for key, next_sequence, seen_end in positions:
+            stream = streams[key]
+            for sequence, payload in batch.blocks.get(stream, ()):
+                if sequence < seen_end:
+                    maybe_known.append((stream, sequence, payload))
+                    continue
+                rows.append((key, sequence, now_s, payload))
+                next_sequence += sequence == next_sequence
+                seen_end = sequence + 1
+            seen_end = max(seen_end, gap_ends.get(stream, 0))
+            if next_sequence < seen_end:
+                holed.append(key)
+            wanted[stream] = next_sequence
+            updates.append((next_sequence, seen_end, key))
+        if rows:
+            db.append("blocks", rows)
+        for stream, sequence, payload in maybe_known:
+            self._write_known(stream, sequence, now_s, payload)
+        db.executemany(
+            "UPDATE streams SET next_sequence = ?, seen_end = ? WHERE stream = ?", updates
+        )
+        for key in holed:
+            wanted[streams[key]] = self._advance(key, wanted[streams[key]])
+        return wanted
+
+    def _write_known(self, stream: StreamId, sequence: int, now_s: float, payload: bytes) -> None:
+        """Write a block whose identity may be stored already."""
+        db, identity = self._db, (self.keys[stream], sequence)
+
+        def payloads_in(table: str) -> list[bytes]:
+            query = f"SELECT payload FROM {table} WHERE stream = ? AND sequence = ?"
+            return [stored for (stored,) in db.execute(query, identity)]
+
+        first = payloads_in("blocks")
+        if not first:
+            db.append("blocks", [(*identity, now_s, payload)])
+        elif payload in first or payload in payloads_in("block_conflicts"):
+            db.execute(
+                "INSERT INTO duplicates VALUES (?, ?, 1) ON CONFLICT (stream, sequence)"
+                " DO UPDATE SET repeats = duplicates.repeats + 1",
+                identity,
+            )
+        else:
+            db.append("block_conflicts", [(*identity, now_s, payload)])
+            self._notices.append(events.conflict_notice(*stream, sequence))
+
+    def _advance(self, key: int, wanted: int) -> int:
+        """Move the ack position over stored blocks and declared gaps, up to the first hole."""
+        spans = self._db.execute(
+            "SELECT sequence, sequence + 1 FROM blocks WHERE stream = ? AND sequence >= ?"
+            " UNION ALL SELECT first_sequence, end_sequence FROM gaps"
+            " WHERE stream = ? AND end_sequence > ? ORDER BY 1",
+            (key, wanted, key, wanted),
+        )
+        for first, end in spans:
+            if first > wanted:
+                break
+            wanted = max(wanted, end)
+        spans.close()
+        self._db.execute("UPDATE streams SET next_sequence = ? WHERE stream = ?", (wanted, key))
+        return wanted
