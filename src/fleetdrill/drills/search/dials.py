@@ -8,6 +8,7 @@ from math import sqrt
 from fleetdrill.drills.scenario.faults import Absence, Blackhole, Outage
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
+from fleetdrill.drills.search.physics import Physics
 from fleetdrill.drills.search.ranges import DURATION, NUMBER, WHOLE, parse_between, significant
 from fleetdrill.drills.search.result import LimitName, Settings
 from fleetdrill.drills.units import spell_duration
@@ -16,7 +17,7 @@ from fleetdrill.errors import BadInput
 # Unless told otherwise, no drill is much larger than the built-in contract-72h.
 MOST_READINGS = 100_000_000
 SHORTEST_OUTAGE_S = 60.0
-CAPACITY_REACH = 1000
+CAPACITY_REACH = 16
 
 
 @dataclass
@@ -90,7 +91,8 @@ def _capacity(scenario: Scenario) -> Dial:
             "backend.readings_per_s": significant(readings * messages_per_s / messages, 6),
         }
 
-    low, high = significant(messages / CAPACITY_REACH), significant(messages * CAPACITY_REACH)
+    ends = messages, Physics(scenario).live_per_s
+    low, high = significant(min(ends) / CAPACITY_REACH), significant(max(ends) * CAPACITY_REACH)
     return Dial("capacity", messages, low, high, settings, significant, more_is_harder=False)
 
 

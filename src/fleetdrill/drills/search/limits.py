@@ -9,9 +9,11 @@ from fleetdrill.drills.search.result import Limit, LimitName, LimitsResult, Prob
 from fleetdrill.drills.search.runner import Ticket
 from fleetdrill.drills.search.session import Session
 from fleetdrill.drills.search.stopping import Bounds
+from fleetdrill.drills.units import show_duration
 from fleetdrill.drills.verdict import Verdict
 
 STRIDE = 4
+LAG_WORTH_A_WARNING_S = 60.0
 
 
 class _Bracket:
@@ -40,6 +42,18 @@ class _Bracket:
             self.limit.holds_at = value
         else:
             self.limit.fails_at, self.limit.binding = value, unkept(trial)
+
+
+def _lag_warning(limit: Limit) -> str:
+    """A backend that is slowly drowning can last out one drill."""
+    held = (probe.trial.metrics for probe in limit.probes if probe.value == limit.holds_at)
+    lag_s = max((metrics.peak_lag_s or 0.0 for metrics in held if metrics), default=0.0)
+    if lag_s <= LAG_WORTH_A_WARNING_S:
+        return ""
+    return (
+        f"At the {limit.name} limit the backend falls {show_duration(lag_s)} behind, which no "
+        "clause forbids. Set sla.peak_lag for a limit that it can keep up with."
+    )
 
 
 def find_limits(
@@ -72,4 +86,6 @@ def find_limits(
     if verdict != "pass":
         notes.append(f"As it stands, the scenario does not keep {', '.join(unkept(standing))}.")
     limits = [bracket.limit for bracket in brackets]
+    if session.scenario.sla.peak_lag is None:
+        notes += filter(None, map(_lag_warning, limits))
     return LimitsResult(**session.heading(verdict, notes), limits=limits)

@@ -12,6 +12,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from fleetdrill import __version__
 from fleetdrill.drills import run_folder
 from fleetdrill.drills.drill import default_folder
+from fleetdrill.drills.reports.search_report import write_search_report
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.search.cache import TrialCache
@@ -73,7 +74,10 @@ def _workers(means: Means) -> Workers:
 def open_session(
     source: Source, means: Means, on_trial: Callable[[Trial], object] = lambda _: None
 ) -> Iterator[Session]:
-    scenario, cache = source.scenario(), TrialCache(means.cache)
+    scenario = source.scenario()
+    if scenario.outside is not None:
+        raise BadInput("a search runs virtual drills of our backend; leave out [outside]")
+    cache = TrialCache(means.cache)
     with closing(_workers(means)) as workers:
         yield Session(source, scenario, Runner(cache, workers, on_trial))
 
@@ -101,5 +105,6 @@ def search_and_save(
         with _progress() as on_trial, open_session(source, means, on_trial) as session:
             result = search(session)
         result.folder = str(folder)
+        write_search_report(result, staging)
         run_folder.write_json(staging / run_folder.RESULT, result)
     return result
