@@ -1,6 +1,8 @@
 """The `fleetdrill` command. Each module of `commands` adds its own subcommands."""
 
 import importlib
+import io
+import os
 import pkgutil
 import sys
 
@@ -25,6 +27,10 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # NumPy's linear algebra is never used, and its idle threads would spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         build_app()(prog_name="fleetdrill")
     except (FleetdrillError, OSError) as error:

@@ -84,9 +84,9 @@ class Sampler:
         if self._window_first <= first and end <= self._window_end:
             return self._window[first - self._window_first : end - self._window_first]
         window_end = end + _WINDOW_SAMPLES
-        counts = self._fridge.counts(
-            self.first_s + np.arange(first, window_end) * self.true_period_s
-        )
+        times_s = self.first_s + np.arange(first, window_end) * self.true_period_s
+        period_s = self.period_ms / 1000
+        counts = self._fridge.counts(times_s, first + int(self.first_s // period_s), period_s)
         self._window_first, self._window_end = max(first, end - _WINDOW_SAMPLES), window_end
         self._window = counts[self._window_first - first :].copy()
         return counts[: end - first]

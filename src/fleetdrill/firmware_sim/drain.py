@@ -17,6 +17,7 @@ from fleetdrill.wire.messages import Gap, GapCause, encode
 from fleetdrill.wire.topics import HISTORY, STATUS
 
 MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
+HELLO_WAIT_S = 5.0
 _BACKOFF = 3
 
 
@@ -47,6 +48,8 @@ class Drain:
         self._in_flight: deque[tuple[int, float]] = deque()
         self._patience_s = MIN_PATIENCE_S
         self._resent_below = 0
+        # The answer to the hello says where to resume, which saves sending what is stored.
+        self._hold_until_s = -inf if self._trusts_puback else board.loop.time() + HELLO_WAIT_S
         self._repairs: list[int] = []
         self._timer: TimerHandle | None = None
         self._timer_at_s = inf
@@ -70,13 +73,15 @@ class Drain:
         self.pump()
 
     def on_ack(self, wanted: int) -> None:
-        log = self._log
+        log, self._hold_until_s = self._log, -inf
         if log.released < wanted <= log.next_sequence:
             self._release(wanted)
         elif wanted < log.released:
             log.released = wanted
             self._pace.start_backlog(self._loop.time())
             self.restart()
+        else:
+            self.pump()
 
     def repair(self, first: int, end: int) -> None:
         """Send released blocks once more, at the tempo. Whoever asked checks that they came."""
@@ -94,10 +99,12 @@ class Drain:
         if end > self._cursor:
             self._cursor = end
         in_flight = self._in_flight
-        if in_flight and self._resent_below < in_flight[0][0] <= end:
-            # An answer to a message sent twice says nothing about how long answers take.
-            wanted_s = _BACKOFF * (self._loop.time() - in_flight[0][1])
-            self._patience_s = wanted_s if wanted_s > MIN_PATIENCE_S else MIN_PATIENCE_S
+        if in_flight:
+            patience_s = _BACKOFF * (self._loop.time() - in_flight[0][1])
+            if in_flight[0][0] <= self._resent_below:
+                # This may answer an earlier sending, so answers may be slower than it looks.
+                patience_s = max(patience_s, self._patience_s / 2)
+            self._patience_s = patience_s if patience_s > MIN_PATIENCE_S else MIN_PATIENCE_S
         while in_flight and in_flight[0][0] <= end:
             in_flight.popleft()
         self.pump()
@@ -116,10 +123,10 @@ class Drain:
         wake_s = inf
         while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
             # Waiting for an idle link keeps live messages from queueing behind history.
-            ready_s = self._pace.ready_at_s()
-            if now_s < ready_s or now_s < self._session.free_at_s:
-                wake_s = max(ready_s, self._session.free_at_s)
+            wake_s = max(self._pace.ready_at_s(), self._session.free_at_s, self._hold_until_s)
+            if now_s < wake_s:
                 break
+            wake_s = inf
             self._pace.spend(now_s)
             if not self._repairs:
                 self._send_next()

@@ -96,8 +96,11 @@ class Fridge:
         ]
         self._mean, self._swing = np.array(placements, np.float32).T[:, :, None]
 
-    def counts(self, times_s: NDArray[np.float64]) -> Counts:
-        """The quantised readings (sample, probe) at these ascending times."""
+    def counts(self, times_s: NDArray[np.float64], slot: int = 0, period_s: float = 0.0) -> Counts:
+        """The quantised readings (sample, probe) at these ascending times.
+
+        A trace is read every `period_s` from `slot` on, so that drift skips none of its values.
+        """
         scale = self.counts_per_degree
         steps = (times_s * self._steps_per_s).astype(np.intp) + self._first_step
         celsius = _air().take(steps & (_STEPS - 1)) * self._swing
@@ -108,7 +111,8 @@ class Fridge:
         np.minimum(celsius, self._in_range[1], out=celsius)
         counts: Counts = np.rint(celsius, out=celsius).astype(np.int16).T
         if self._replay:
-            counts[:, 0] = np.rint(self._replay.at(times_s) * scale)
+            slots_s = (slot + np.arange(len(times_s)) + 1e-6) * period_s
+            counts[:, 0] = np.rint(self._replay.at(slots_s) * scale)
         for start_s, end_s, spoiled, probe in self._spoilage:
             first, end = times_s.searchsorted((start_s, end_s))
             counts[first:end, slice(None) if probe is None else probe] = round(spoiled * scale)

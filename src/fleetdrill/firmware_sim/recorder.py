@@ -42,7 +42,7 @@ class Recorder:
         self.sealed = 0
         # The open block is full at this many samples; the id keeps a fleet from sealing in step.
         self.full_at = 1 + int(id_fraction(f"{board.device_id}/block") * self._block_samples)
-        # The first sample and the sequence of each block of this boot, or -1 where it was lost.
+        # The first reading and the sequence of each block of this boot, or -1 where it was lost.
         self.firsts, self.sequences = array("I"), array("q")
         self._recover_alarms()
 
@@ -80,7 +80,7 @@ class Recorder:
                 while alarms and alarms[-1] < row + block.samples:
                     self._write_alarm(counts, alarms.pop())
                 written = log.append_block(self._encoding.payload(block), BLOCK)
-                self.firsts.append(block.first_sample)
+                self.firsts.append(block.first_sample * counts.shape[1] + block.first_channel)
                 self.sequences.append(block.sequence if written else -1)
                 if written and block.anchors:
                     block.anchors, self._anchors = (), []

@@ -104,14 +104,16 @@ class DeviceAudit:
 
         in_ram = gone[gone >= truth.died_in_ram_from * probes]
         figures.lost_to_power_cuts += self._name("lost_to_power_cut", truth, in_ram)
-        figures.power_cut_loss_s += len(np.unique(in_ram // probes)) * boot.sampler.period_ms / 1000
+        figures.power_cut_loss_s += (
+            len(set((in_ram // probes).tolist())) * boot.sampler.period_ms / 1000
+        )
         limits = self._device.design.config.limits
         figures.alarm_readings_lost += int(limits.outside(truth.celsius.ravel()[in_ram]).sum())
         found.stored_at_s[in_ram] = -inf  # history does not wait for them
 
         lost = gone[gone < truth.died_in_ram_from * probes]
         if len(lost):
-            causes = causes_of_loss(self._device, boot, lost // probes, self._history.ledgers)
+            causes = causes_of_loss(self._device, boot, lost, self._history.ledgers)
             for cause in np.unique(causes).tolist():
                 count = self._name("lost", truth, lost[causes == cause], cause)
                 figures.lost_by_cause[cause] = figures.lost_by_cause.get(cause, 0) + count

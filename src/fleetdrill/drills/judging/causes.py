@@ -30,9 +30,9 @@ def still_to_send(device: Device) -> list[Readings]:
 
 
 def causes_of_loss(
-    device: Device, boot: Boot, samples: Indices, ledgers: Sequence[StreamLedger]
+    device: Device, boot: Boot, cells: Indices, ledgers: Sequence[StreamLedger]
 ) -> NDArray[np.str_]:
-    """A cause for each of these samples, none of which is stored or still to be sent."""
+    """A cause for each of these readings, none of which is stored or still to be sent."""
     recorder, generation = boot.firmware.recorder, boot.firmware.log.generation
     last = next(b for b in reversed(device.boots) if b.firmware.log.generation == generation)
     log, reformatted = last.firmware.log, last is not device.boots[-1]
@@ -53,8 +53,7 @@ def causes_of_loss(
             return RELEASED
         return erased if reformatted else log.hole_at(sequence)[1]
 
-    blocks = np.searchsorted(recorder.firsts, samples, "right") - 1
-    distinct, of_sample = np.unique(
-        np.where(samples < recorder.sealed, blocks, -1), return_inverse=True
-    )
-    return np.array([cause(block) for block in distinct.tolist()])[of_sample]
+    blocks = np.searchsorted(recorder.firsts, cells, "right") - 1
+    blocks[cells >= recorder.sealed * device.fridge.probes] = -1
+    distinct, of_cell = np.unique(blocks, return_inverse=True)
+    return np.array([cause(block) for block in distinct.tolist()])[of_cell]
