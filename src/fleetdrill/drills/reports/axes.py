@@ -4,8 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from math import ceil, floor, log10
 from typing import NamedTuple
 
-_TIME_UNITS_S = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
-_TIME_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60)
+# For spans longer than the first figure: the unit, its seconds, and its round steps.
+_TIME_UNITS: tuple[tuple[float, str, float, tuple[float, ...]], ...] = (
+    (6 * 86_400, "d", 86_400, ()),
+    (3 * 3600, "h", 3600, (1, 2, 3, 6, 12, 24, 48)),
+    (180, "min", 60, (1, 2, 5, 10, 15, 30, 60)),
+    (0, "s", 1, (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60)),
+)
 _LABEL_ROOM, _LONGEST_LABEL = 44, 14  # in characters
 _SUFFIXES = ((1e9, "G"), (1e6, "M"), (1e4, "k"))
 
@@ -60,9 +65,8 @@ def duration_axis(high_s: float, low_s: float = 0.0, exact: bool = False) -> Axi
     """Ticks in one unit of time. Unless `exact`, the range is widened to end on ticks."""
     high_s = high_s if high_s > low_s else low_s + 1
     span_s = high_s - low_s
-    name = next((name for name, unit_s in _TIME_UNITS_S.items() if span_s > 3 * unit_s), "s")
-    unit_s = _TIME_UNITS_S[name]
-    step_s = _round_step(span_s / unit_s / (6 if exact else 5), _TIME_STEPS) * unit_s
+    _, name, unit_s, steps = next(unit for unit in _TIME_UNITS if span_s > unit[0])
+    step_s = _round_step(span_s / unit_s / (6 if exact else 5), steps) * unit_s
 
     def label(value_s: float) -> str:
         return f"{value_s / unit_s:,g} {name}" if value_s else "0"

@@ -83,6 +83,12 @@ def _steps(timeline: Timeline, values: Sequence[float]) -> tuple[Floats, Floats]
     return (np.arange(len(values)) + 0.5) * timeline.step_s, np.asarray(values, float)
 
 
+def _levels(timeline: Timeline, values: Sequence[float]) -> tuple[Floats, Floats]:
+    """A level holds at its step's end; drawn any sooner, a recovery would look quicker."""
+    middles_s, levels = _steps(timeline, values)
+    return middles_s + timeline.step_s / 2, levels
+
+
 def _tempo(timeline: Timeline) -> tuple[Floats, Floats]:
     """Each rate at every step and on both sides of every change, so a short dip still shows."""
     changes_s, rates = np.array(timeline.tempo or [(0, None)], float).T
@@ -103,8 +109,8 @@ def _count_axis(high: float) -> Axis:
 
 _SERIES = (
     _Series("Messages a second", lambda t: _steps(t, t.messages_per_s)),
-    _Series("Readings not yet stored", lambda t: _steps(t, t.backlog_readings), _count_axis),
-    _Series("Devices visible", lambda t: _steps(t, t.devices_visible), _count_axis),
+    _Series("Readings not yet stored", lambda t: _levels(t, t.backlog_readings), _count_axis),
+    _Series("Devices visible", lambda t: _levels(t, t.devices_visible), _count_axis),
     _Series("Backend lag", lambda t: _steps(t, t.lag_s), duration_axis),
 )
 _TEMPO = _Series("Tempo: a device's history messages a second", _tempo)
@@ -123,7 +129,8 @@ def _views(runs: Sequence[Run]) -> list[_View]:
     if len(recoveries) == len(runs):
         lasts_s = max(recovery.lasts_s for recovery in recoveries)
         moments = " or ".join(dict.fromkeys(recovery.moment for recovery in recoveries))
-        axis = duration_axis(lasts_s, -lasts_s / 12, exact=True)
+        lead_s = max(lasts_s / 12, *(1.5 * run.details.timeline.step_s for run in runs))
+        axis = duration_axis(lasts_s, -lead_s, exact=True)
         origins_s = [recovery.from_s for recovery in recoveries]
         views.append(_View(f"The recovery, from {moments}", axis, origins_s))
     return views

@@ -50,7 +50,7 @@ def _chart(metric: str, waits: Sequence[tuple[Run, Floats]]) -> Chart:
 def _row(metric: str, run: Run, waits_s: Floats) -> list[str]:
     picked = np.percentile(waits_s, list(_PERCENTILES.values()), method="inverted_cdf").tolist()
     return [
-        ": ".join(filter(None, (METRICS[metric][0], run.label))),
+        ", ".join(filter(None, (METRICS[metric][0], run.label))),
         *("not seen" if np.isinf(wait_s) else show_metric(metric, wait_s) for wait_s in picked),
         f"{np.isinf(waits_s).sum():,} of {len(waits_s):,}",
     ]
