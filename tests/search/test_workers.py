@@ -52,7 +52,10 @@ def test_local_workers_give_the_same_answer_when_one_is_killed(expected, tmp_pat
 
 def test_a_cluster_gives_the_local_answer_when_a_worker_is_killed(expected, tmp_path):
     with on_loopback(workers=2) as dask:
-        victim = psutil.Process(dask.workers[0].pid)
+        processes = [psutil.Process(worker.pid) for worker in dask.workers.values()]
+        sockets = [each for process in processes for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        victim = processes[0]
         means = Means(scheduler=dask.scheduler_address, cache=tmp_path)
         with open_session(small(), means, killing_after(3, lambda: victim.pid)) as session:
             result = search(session)
@@ -69,6 +72,16 @@ def test_a_cluster_without_workers_is_not_waited_for_for_ever(tmp_path, monkeypa
         pytest.raises(CouldNotRun, match="no worker"),
     ):
         sweep(session, {}, 2, [1])
+
+
+def test_a_scheduler_that_goes_away_ends_the_search(tmp_path):
+    with on_loopback(workers=0) as dask:
+        means = Means(scheduler=dask.scheduler_address, cache=tmp_path)
+        with open_session(small(), means) as session:
+            ticket = session.runner.start(small(), {})
+            dask.close()
+            with pytest.raises(CouldNotRun, match="lost the scheduler"):
+                session.runner.result(ticket)
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):

@@ -25,7 +25,8 @@ def _announce_and_compute(job: Job, topic: str) -> Trial:
 class ClusterWorkers:
     def __init__(self, address: str) -> None:
         # Its log would bury our one message under tracebacks.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self._address = address
         try:
             self._client = Client(address, timeout=CONNECT_WITHIN_S, set_as_default=False)

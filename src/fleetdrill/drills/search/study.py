@@ -28,8 +28,7 @@ _TRADE_OFF = {
     "fastest": (2, 0.5, 4, 0.7, 1.4, 0.25, 3, 0.12),
     "gentlest": (0.5, 0.12, 0.03, 0.25, 0.06, 0.7, 0.015, 0.35),
 }
-# A correction aims this much further than its arithmetic says, and is made only for this much gain.
-_OVERSHOOT = 1.002
+_WORTHWHILE_GAIN = 0.002
 _FULL_SHARE = 0.7
 _UNMEASURED = 1e12
 
@@ -142,13 +141,16 @@ class Study:
         """The finished trial that would drain soonest if it were stretched to just fit the peak."""
         standings = self._standings
         ceiling = standings.ceilings.get(PEAK)
-        if ceiling is None or self._load(ceiling) <= 0 or self._space.goal != "fastest":
+        if ceiling is None or self._space.goal != "fastest":
             return None
-        soonest_s, chosen = drain_of(leader) / _OVERSHOOT if leader else inf, None
+        # Aimed at the ceiling itself, every other correction would land just above it.
+        if (room := self._load(ceiling - standings.peak_noise_per_s / 2)) <= 0:
+            return None
+        soonest_s, chosen = drain_of(leader) * (1 - _WORTHWHILE_GAIN) if leader else inf, None
         for number, (_, trial) in enumerate(self._points):
             sound = trial.clauses and set(unkept(trial)) <= {PEAK}
             if sound and (number, ceiling) not in self._corrected:
-                factor = _OVERSHOOT * self._load(peak_of(trial)) / self._load(ceiling)
+                factor = self._load(peak_of(trial)) / room
                 if 0 < drain_of(trial) * factor < soonest_s and not standings.too_slow_by(trial):
                     soonest_s, chosen = drain_of(trial) * factor, (number, factor)
         if chosen is None:
