@@ -135,21 +135,21 @@ def spoiling(is_target, settings):
     return compute_job
 
 
-@pytest.mark.parametrize(
-    ("is_target", "harder", "reason"),
-    [
-        (lambda table: table.get("seed") == 2, {"fleet.devices": 16}, "seed 2 did not keep peak"),
-        (lambda table: table["faults"][0]["lasts"] == "6h", {"firmware.jitter": "55m"}, "allowed"),
-    ],
-)
-def test_a_favourite_that_fails_its_confirmation_is_passed_over(
-    tmp_path, is_target, harder, reason
-):
-    loose = {"sla.peak_messages_per_s": 1.6}
-    result = tuned(tmp_path, loose, trials=12, compute_job=spoiling(is_target, harder))
-    rejected = [each.settings for each in result.confirmations if reason in each.rejected_because]
-    assert rejected
-    assert result.best not in rejected
+def assert_passed_over(result, reason):
+    (rejected,) = (each for each in result.confirmations if reason in each.rejected_because)
+    assert result.verdict == "pass"
+    assert result.best != rejected.settings
+
+
+def test_a_favourite_that_fails_on_a_fresh_seed_is_passed_over(tmp_path):
+    crowded = spoiling(lambda table: table.get("seed") == 2, {"fleet.devices": 9})
+    result = tuned(tmp_path, {"sla.peak_messages_per_s": 1.6}, trials=12, compute_job=crowded)
+    assert_passed_over(result, "seed 2 did not keep peak")
+
+
+def test_a_favourite_that_is_late_after_the_long_outage_is_passed_over(tmp_path):
+    late = spoiling(lambda table: table["faults"][0]["lasts"] == "6h", {"backend.tempo": 0.008})
+    assert_passed_over(tuned(tmp_path, goal="gentlest", compute_job=late), "of the 45 min allowed")
 
 
 def test_other_keys_are_searched_on_request(cache):
@@ -186,3 +186,12 @@ def test_there_must_be_a_drain_and_the_contract_is_not_for_tuning(cache):
         tuned(cache, {"faults": []})
     with pytest.raises(BadInput, match="use sweep"):
         tuned(cache, vary=["sla.live_within=1m..5m"])
+
+
+def test_a_margin_that_no_setting_can_widen_gets_a_note_and_costs_no_speed(fastest, cache):
+    drills = [fastest.winner, *fastest.confirmations[-1].fresh_seeds]
+    slowest_s = max(trial.metrics.live_visible_s for trial in drills)
+    result = tuned(cache, {"sla.live_within": f"{slowest_s + 2}s"}, trials=12)
+    assert "spread" in result.confirmations[0].rejected_because
+    assert any("margin on live_within" in note for note in result.notes)
+    assert result.winner.history_complete_s < 1.6 * result.physical_limit_s

@@ -1,6 +1,6 @@
 """The trials of a `tune` so far, and which of them deserves to be confirmed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, sqrt
 
 from fleetdrill.drills.judging.clauses import PEAK_WINDOW_S
@@ -11,10 +11,18 @@ from fleetdrill.drills.search.space import Space
 PEAK = "peak_messages_per_s"
 # Clauses whose figures move with the settings, and a little with the seed.
 _STEERABLE = (PEAK, "peak_lag", "history_within", "live_within", "live_latency")
+# When no trial is under the ceilings, a hair's difference must not outweigh the goal.
+_ABOUT_AS_CLOSE = 1.5
 
 
 def _figures(trial: Trial) -> dict[str, float]:
     return {c.name: c.measured for c in trial.clauses if c.measured is not None}
+
+
+def _least(trials: list[Trial], doubt: Callable[[Trial], float], slack: float) -> list[Trial]:
+    doubts = [doubt(trial) for trial in trials]
+    allowed = slack * min(doubts, default=0.0)
+    return [trial for trial, each in zip(trials, doubts, strict=True) if each <= allowed]
 
 
 class Standings:
@@ -50,9 +58,7 @@ class Standings:
         passing = [
             t for t in self.trials if t.verdict == "pass" and t.settings not in self.rejected
         ]
-        doubts = [(self.too_slow_by(trial), self.too_close_by(trial)) for trial in passing]
-        least = min(doubts, default=None)
-        safest = [trial for trial, doubt in zip(passing, doubts, strict=True) if doubt == least]
+        safest = _least(_least(passing, self.too_slow_by, 1.0), self.too_close_by, _ABOUT_AS_CLOSE)
         if self._space.goal == "gentlest":
             # A peak that is lower only by chance is not worth a slower drain.
             lowest = min(map(peak_of, safest), default=inf)

@@ -29,7 +29,8 @@ _TRADE_OFF = {
     "gentlest": (0.5, 0.12, 0.03, 0.25, 0.06, 0.7, 0.015, 0.35),
 }
 _WORTHWHILE_GAIN = 0.002
-_FULL_SHARE = 0.7
+_RETREATS = (1.06, 1.2)
+_FULL_SHARE = 0.75
 _UNMEASURED = 1e12
 
 
@@ -71,6 +72,15 @@ class Study:
                 self._learn()
             self._ask()
         self.finish()
+
+    def retreat(self, rejected: Trial, trials: int, slower: bool) -> None:
+        """Try the same shape a little way back. Under a peak limit, a correction does it better."""
+        point = self._point_of(rejected)
+        if point and not (slower and set(self._standings.ceilings) == {PEAK}):
+            for factor in _RETREATS[:trials]:
+                stretch = factor if slower else 1 / factor
+                self._opening.append(self._space.moved(point, "stretch", stretch))
+        self.advance(trials)
 
     def finish(self) -> None:
         while self._under_way:
@@ -126,11 +136,14 @@ class Study:
         return Bounds(peak, sla.peak_lag, sla.live_within, sla.history_within)
 
     def _neighbourhood(self, leader: Trial | None) -> dict[str, tuple[float, float]]:
-        """A leader that fills the peak limit leaves little to gain, and that little is near it."""
+        """A leader that fills the load limits leaves little to gain, and that little is near it."""
         if leader is None or self._space.goal == "gentlest":
             return {"stretch": (0.25, 4.0)}
         ceiling = self._standings.ceilings.get(PEAK, inf)
-        if self._load(peak_of(leader)) > _FULL_SHARE * self._load(ceiling):
+        shortest_s = self._space.physics.shortest_drain_s or 0.0
+        if self._load(peak_of(leader)) > _FULL_SHARE * self._load(
+            ceiling
+        ) or shortest_s > _FULL_SHARE * drain_of(leader):
             return {"stretch": (0.93, 1.05), "shape": (0.4, 2.5)}
         return {"stretch": (0.2, 1.2)}
 

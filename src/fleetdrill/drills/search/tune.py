@@ -60,7 +60,8 @@ class _Tuning:
                 confirmation.rejected_because = self._long_objection(favourite, confirmation)
             if not confirmation.rejected_because:
                 return favourite
-            self._study.advance(min(self._trials_left, _TRIALS_A_RETREAT))
+            was_late = confirmation.long_outage is not None or "history_within" in self._thin
+            self._study.retreat(favourite, min(self._trials_left, _TRIALS_A_RETREAT), not was_late)
         return None
 
     def _is_worth_confirming(self, favourite: Trial) -> bool:
