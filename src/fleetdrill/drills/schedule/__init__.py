@@ -1,0 +1,1 @@
+"""Jobs on a timetable, triggers on the backend's events, and the messages that both send."""
