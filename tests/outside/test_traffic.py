@@ -147,6 +147,15 @@ def test_listed_ids_stay_text(drill, mosquitto, spy_on):
     assert {body["device"] for body in spy.json("/history")} == set(ids)
 
 
+def test_listed_ids_get_new_readings_in_each_run(drill, mosquitto, tmp_path):
+    def readings_of_a_run(name):
+        drill(mosquitto.url, {"outside.devices": ["A"], "fleet.devices": 1})
+        (truth,) = RunFolder((tmp_path / "run").rename(tmp_path / name)).truth()
+        return truth.boots[0].counts[:100].tolist()
+
+    assert readings_of_a_run("first") != readings_of_a_run("second")
+
+
 @pytest.fixture
 def guarded(start_mosquitto, tmp_path):
     write_mosquitto_passwords(

@@ -88,6 +88,7 @@ class _Conversation:
             for table in (self._dialect.table.ack, self._dialect.table.tempo)
         )
         self._receipts = Receipts()
+        self._greeted = False
         self._synced: tuple[int, Anchor] | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -101,6 +102,10 @@ class _Conversation:
             self._send_history(decode_block(payload), on_puback)
         elif isinstance(status := decode_status(payload), Hello):
             self._synced = status.boot, status.anchor
+            if not self._greeted and self._modem.config.release_on == "stored":
+                # Their backend hears no hello, so the device must not wait for its answer.
+                self._greeted = True
+                self._release(status.generation, status.next_sequence - status.backlog_blocks)
         elif isinstance(status, Gap):
             self._outbox.gaps.append(status)
             release = on_puback or partial(self._release, status.generation, status.end)

@@ -115,8 +115,12 @@ def _build(script: Script, start: datetime, doorway: Doorway, tasks: asyncio.Tas
     cloud, witness = Cloud(doorway, **vars(scenario.cloud)), Witness(loop, scenario.sla)
     built_in_tempo = Tempo(1, scenario.backend.tempo, scenario.backend.jitter)
     talk = Talk(script.dialect, built_in_tempo, witness.listeners.on_live)
+    hardware = scenario
+    if script.dialect.table.devices or script.roster.logins:
+        # The same ids with the same readings could pass on an earlier run's rows.
+        hardware = scenario.model_copy(update={"seed": int(script.dialect.run_id, 16)})
     devices = start_fleet(
-        scenario, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
+        hardware, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
     )
     modems = [Interpreter(device, talk) for device in devices]
     for index, device in enumerate(devices):
