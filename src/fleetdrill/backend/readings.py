@@ -137,36 +137,49 @@ def _count_within(sizes: Indices) -> Indices:
     return counts
 
 
+def _one_reading_a_row(rows: _Rows) -> _Rows:
+    sample, mono_ms, wall_ms, first_channel, _, stored_at_s = (
+        column.repeat(rows.channels) for column in rows[:-1]
+    )
+    channel = first_channel + _count_within(rows.channels)
+    return _Rows(sample, mono_ms, wall_ms, channel, np.ones_like(channel), stored_at_s, rows.celsius)
+
+
 def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Readings:
-    row = np.arange(len(rows.sample)).repeat(rows.channels)
-    key = (rows.sample * MAX_CHANNELS + rows.first_channel).take(row) + _count_within(rows.channels)
+    width = int(rows.channels[0])
+    if width > 1 and ((rows.channels != width) | rows.first_channel).any():
+        return _readings(boot, _one_reading_a_row(rows), line, settings)
+    celsius = rows.celsius.reshape(-1, width)
+    key = rows.sample * MAX_CHANNELS + rows.first_channel
     order = key.argsort(kind="stable")
-    key, row, celsius = key.take(order), row.take(order), rows.celsius.take(order)
-    stored_at_s = rows.stored_at_s.take(row)
+    key, stored_at_s = key.take(order), rows.stored_at_s.take(order)
 
     # A reading comes both live and in a block. Equal copies are one reading.
-    copy = np.flatnonzero(key[1:] == key[:-1]) + 1
+    copy = (key[1:] == key[:-1]).nonzero()[0] + 1
     if len(copy):
         first = key.searchsorted(key[copy])
-        equal = celsius[copy] == celsius[first]
-        equal &= rows.mono_ms[row[copy]] == rows.mono_ms[row[first]]
+        ours, theirs = order[copy], order[first]
+        equal = (celsius.take(ours, axis=0) == celsius.take(theirs, axis=0)).all(axis=1)
+        equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
+        if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
+            return _readings(boot, _one_reading_a_row(rows), line, settings)
         np.minimum.at(stored_at_s, first[equal], stored_at_s[copy[equal]])
         keep = np.ones(len(key), bool)
         keep[copy[equal]] = False
-        key, row, celsius, stored_at_s = key[keep], row[keep], celsius[keep], stored_at_s[keep]
+        order, stored_at_s = order[keep], stored_at_s[keep]
 
-    wall_s = rows.wall_ms / 1000
+    wall_s = rows.wall_ms.take(order) / 1000
     if settings.timestamps == "device":
         time_s, error_s = wall_s, np.full(len(wall_s), settings.device_error_s)
     else:
-        time_s, error_s = line.times(rows.mono_ms / 1000)
+        time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
+    channel = rows.first_channel.take(order).repeat(width)
+    for column in range(1, width):
+        channel[column::width] = column
     return Readings(
         *boot,
-        rows.sample.take(row),
-        key & (MAX_CHANNELS - 1),
-        celsius,
-        time_s.take(row),
-        error_s.take(row),
-        wall_s.take(row),
-        stored_at_s,
+        rows.sample.take(order).repeat(width),
+        channel,
+        celsius.take(order, axis=0).ravel(),
+        *(column.repeat(width) for column in (time_s, error_s, wall_s, stored_at_s)),
     )

@@ -12,8 +12,13 @@ from numpy.typing import NDArray
 
 Counts = NDArray[np.int16]
 MAX_WIDTH_BITS = 16
-_BIT = np.arange(MAX_WIDTH_BITS, dtype=np.uint16)
-_BIT_VALUE = np.left_shift(np.uint16(1), _BIT)
+_PLANE = np.arange(MAX_WIDTH_BITS, dtype=np.uint8)
+_BIT_VALUE = 2 ** np.arange(MAX_WIDTH_BITS)
+# Eight deltas are handled at once, as the bytes of one word.
+_WORD = np.dtype("<u8")
+_SHIFT = np.arange(8, dtype=_WORD)[:, None]
+_BITS_AS_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(_WORD)
+_LOW_BITS, _GATHER_LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
 
 
 def plane_bytes(samples: int) -> int:
@@ -22,10 +27,10 @@ def plane_bytes(samples: int) -> int:
 
 def _used_bytes(widths: NDArray[np.uint8], sizes: Sequence[int], planes: int) -> NDArray[np.bool_]:
     """Which bytes of a padded (block, channel, plane, byte) array are on the wire."""
-    used_planes = (_BIT[:planes] < widths[:, :, None])[..., None]
-    used: NDArray[np.bool_] = used_planes & (
-        np.arange(max(sizes)) < np.array(sizes)[:, None, None, None]
-    )
+    used = (_PLANE[:planes] < widths[:, :, None])[..., None].repeat(longest := max(sizes), axis=3)
+    for block, size in enumerate(sizes):
+        if size < longest:
+            used[block, :, :, size:] = False
     return used
 
 
@@ -37,15 +42,18 @@ def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
     # Short blocks repeat their last sample, which adds only zero deltas.
     rows = np.minimum(edges[:-1] + np.arange(max(sizes) * 8 + 1), edges[1:] - 1)
     values = counts.T.take(rows, axis=1).transpose(1, 0, 2)
-    deltas = values[..., 1:] - values[..., :-1]
+    deltas = np.subtract(values[..., 1:], values[..., :-1], order="C")
     zigzag = ((deltas << 1) ^ (deltas >> 15)).view(np.uint16)
-    widths = _BIT_VALUE.searchsorted(zigzag.max(axis=2, initial=0), "right").astype(np.uint8)
-    planes = int(widths.max())
-    bits = (zigzag[:, :, None, :] & _BIT_VALUE[:planes, None]).astype(bool)
-    padded = np.packbits(bits, bitorder="little").reshape(*bits.shape[:3], max(sizes))
+    widths = _BIT_VALUE.searchsorted(np.bitwise_or.reduce(zigzag, axis=2), "right").astype(np.uint8)
+    all_widths = widths.tobytes()
+    planes = max(all_widths)
+    padded = np.empty((len(sizes), channels, planes, max(sizes)), np.uint8)
+    for low in range(0, planes if padded.size else 0, 8):
+        words = (zigzag >> low).astype(np.uint8).view(_WORD)[:, :, None]
+        padded[:, :, low : low + 8] = (words >> _SHIFT[: planes - low] & _LOW_BITS) * _GATHER_LOW_BITS >> 56
     data = padded[_used_bytes(widths, sizes, planes)].tobytes()
 
-    firsts, all_widths = values[..., 0].astype("<i2").tobytes(), widths.tobytes()
+    firsts = values[..., 0].astype("<i2").tobytes()
     bodies, offset = [], 0
     for block, size in enumerate(sizes):
         at = block * channels
@@ -63,16 +71,18 @@ def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Co
     heads = heads.reshape(-1, head_bytes)
     widths = heads[:, 2 * channels :]
     sizes = [plane_bytes(length) for length in lengths]
-    planes = int(widths.max())
+    planes, longest = max(widths.tobytes()), max(sizes)
     used = _used_bytes(widths, sizes, planes)
     padded = np.zeros(used.shape, np.uint8)
     padded[used] = np.frombuffer(b"".join([body[head_bytes:] for body in bodies]), np.uint8)
-    bits = np.unpackbits(padded, bitorder="little").reshape(*used.shape[:3], max(sizes) * 8)
-    zigzag = (bits * _BIT_VALUE[:planes, None]).sum(axis=2, dtype=np.uint16)
+    zigzag = np.zeros((len(bodies), channels, longest * 8), np.uint16)
+    for low in range(0, planes if longest else 0, 8):
+        words = _BITS_AS_BYTES.take(padded[:, :, low : low + 8]) << _SHIFT[: planes - low]
+        zigzag |= np.bitwise_or.reduce(words, axis=2).view(np.uint8).astype(np.uint16) << low
 
-    values = np.empty((len(bodies), max(sizes) * 8 + 1, channels), np.int16)
-    values[:, 0] = heads[:, : 2 * channels].copy().view("<i2")
-    values[:, 1:] = ((zigzag >> 1).view(np.int16) ^ -(zigzag & 1).view(np.int16)).transpose(0, 2, 1)
-    values.cumsum(axis=1, out=values)
-    real = np.arange(values.shape[1]) < np.array(lengths)[:, None]
-    return values.reshape(-1, channels).compress(real.ravel(), axis=0)
+    values = np.empty((len(bodies), longest * 8 + 1, channels), np.int16)
+    by_channel = values.transpose(0, 2, 1)
+    by_channel[..., 0] = heads[:, : 2 * channels].view("<i2")
+    by_channel[..., 1:] = (zigzag >> 1).view(np.int16) ^ -(zigzag & 1).view(np.int16)
+    np.add.accumulate(by_channel, axis=2, out=by_channel)
+    return np.concatenate([rows[:length] for rows, length in zip(values, lengths, strict=True)])

@@ -32,25 +32,29 @@ def match(truth: BootTruth, stored: Readings | None) -> Match:
     if stored is None:
         return Match(np.full(cells, np.inf), np.arange(cells), _NONE, _NONE, _NONE)
 
-    real = (stored.sample < samples) & (stored.channel < probes)
-    invented = _NONE
-    if not real.all():
-        invented = np.flatnonzero(~real)
+    invented, cell = _NONE, stored.sample * probes + stored.channel
+    celsius, times_s = truth.celsius.ravel(), truth.times_s.repeat(probes)
+    if len(cell) == cells and (cell == np.arange(cells)).all() and stored.channel.max() < probes:
+        missing = duplicated = _NONE
+        wrong = stored.celsius != celsius
+        stored_at_s = stored.stored_at_s.copy()
+        stored_at_s[wrong] = np.inf
+    else:
+        real = (stored.sample < samples) & (stored.channel < probes)
+        invented, cell = np.flatnonzero(~real), cell[real]
         stored = Readings._make((*stored[:2], *(column[real] for column in stored[2:])))
-    cell = stored.sample * probes + stored.channel
-    copies = np.bincount(cell, minlength=cells)
-    right = stored.celsius == truth.celsius.ravel().take(cell)
-    error_s = np.abs(stored.time_s - truth.times_s.take(stored.sample))
-    in_bound = error_s <= stored.error_s
-
-    stored_at_s = np.full(cells, np.inf)
-    np.minimum.at(stored_at_s, cell, np.where(right, stored.stored_at_s, np.inf))
+        copies = np.bincount(cell, minlength=cells)
+        missing, duplicated = np.flatnonzero(copies == 0), np.flatnonzero(copies > 1)
+        wrong, times_s = stored.celsius != celsius[cell], times_s[cell]
+        stored_at_s = np.full(cells, np.inf)
+        np.minimum.at(stored_at_s, cell[~wrong], stored.stored_at_s[~wrong])
+    error_s = np.abs(np.subtract(stored.time_s, times_s, out=times_s), out=times_s)
     return Match(
         stored_at_s,
-        missing=(copies == 0).nonzero()[0],
-        duplicated=(copies > 1).nonzero()[0],
-        altered=cell[~right],
-        mistimed=cell[~in_bound],
+        missing,
+        duplicated,
+        altered=cell[wrong],
+        mistimed=cell[~(error_s <= stored.error_s)],
         invented=invented,
         time_error_s=float(error_s.max()) if len(cell) else None,
         time_bound_s=float(stored.error_s.max()) if len(cell) else None,
