@@ -50,7 +50,7 @@ def test_the_run_passes_nothing_that_only_the_store_can_show(drilled):
         [*STORE_CLAUSES, "stale_alarms", "missed_alarms"], "inconclusive"
     )
     metrics = drilled.result["metrics"]
-    assert (metrics["readings_stored"], metrics["history_complete_s"]) == (0, None)
+    assert (metrics["readings_stored"], metrics["history_complete_s"]) == (None, None)
     assert "This is not a pass" in (drilled.folder / "report.html").read_text()
     assert "<error" in (drilled.folder / "junit.xml").read_text()
 

@@ -138,11 +138,17 @@ def _count_within(sizes: Indices) -> Indices:
 
 
 def _one_reading_a_row(rows: _Rows) -> _Rows:
-    sample, mono_ms, wall_ms, first_channel, _, stored_at_s = (
-        column.repeat(rows.channels) for column in rows[:-1]
+    widths = rows.channels
+    channel = rows.first_channel.repeat(widths) + _count_within(widths)
+    return _Rows(
+        rows.sample.repeat(widths),
+        rows.mono_ms.repeat(widths),
+        rows.wall_ms.repeat(widths),
+        channel,
+        np.ones_like(channel),
+        rows.stored_at_s.repeat(widths),
+        rows.celsius,
     )
-    channel = first_channel + _count_within(rows.channels)
-    return _Rows(sample, mono_ms, wall_ms, channel, np.ones_like(channel), stored_at_s, rows.celsius)
 
 
 def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Readings:

@@ -22,15 +22,17 @@ class Finding(Struct):
 
 
 class Metrics(Struct):
+    """None is a figure that this run could not measure."""
+
     readings_taken: int
-    readings_stored: int
+    readings_stored: int | None
     readings_lost: int
     readings_lost_to_power_cuts: int
     readings_pending: int
-    readings_duplicated: int
-    readings_altered: int
-    readings_mistimed: int
-    devices_mistimed: int
+    readings_duplicated: int | None
+    readings_altered: int | None
+    readings_mistimed: int | None
+    devices_mistimed: int | None
     lost_by_cause: dict[str, int]
     max_time_error_s: float | None
     live_visible_s: float | None
@@ -38,15 +40,15 @@ class Metrics(Struct):
     longest_outage_s: float
     # The median device's readings from the outage that held the most.
     backlog_readings: int
-    alarms: int
-    stale_alarms: int
-    missed_alarms: int
+    alarms: int | None
+    stale_alarms: int | None
+    missed_alarms: int | None
     excursions: int
     bytes_per_reading: float | None
     flash_writes_per_day: float
     flash_life_years: float | None
     dead_buffers: int
-    data_bytes_per_month: float
+    data_bytes_per_month: float | None
     # These describe the service, so a group has none of its own.
     peak_messages_per_s: float | None = None
     burst_messages_per_s: float | None = None

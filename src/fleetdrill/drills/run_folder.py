@@ -77,6 +77,11 @@ class RunFolder:
 
     def store(self) -> Store:
         result = self.result()
+        if "outside" in result.scenario:
+            raise BadInput(
+                f"{self.path} drilled your own backend, so its readings are in your store; "
+                "use `audit`, or `export --truth`"
+            )
         return open_store(result.store or f"sqlite:///{self.path / STORE}", result.run_id)
 
     def truth(self, device: str | None = None) -> Iterator[DeviceTruth]:

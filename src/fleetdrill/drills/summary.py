@@ -67,5 +67,5 @@ def _figures(metrics: Metrics) -> list[str]:
         f"Flash     {metrics.flash_writes_per_day:,.0f} writes a day, "
         f"lasts {'over 100' if life_years > 100 else f'{life_years:.1f}'} years",
         f"Data      {metrics.bytes_per_reading or 0:.2f} bytes a reading in history, "
-        f"{metrics.data_bytes_per_month / 1e6:,.0f} MB a device a month",
+        f"{(metrics.data_bytes_per_month or 0) / 1e6:,.0f} MB a device a month",
     ]

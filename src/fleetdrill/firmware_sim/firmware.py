@@ -10,7 +10,7 @@ from fleetdrill.firmware_sim.config import FirmwareConfig
 from fleetdrill.firmware_sim.drain import Drain
 from fleetdrill.firmware_sim.live import LiveStream
 from fleetdrill.firmware_sim.modem import Session
-from fleetdrill.firmware_sim.pace import Pace
+from fleetdrill.firmware_sim.pace import Pace, PolicyPace
 from fleetdrill.firmware_sim.recorder import Recorder
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import (
@@ -40,7 +40,7 @@ class Firmware:
         self._status_topic = config.topics.of(board.device_id, STATUS)
         self._tempo_topic = config.topics.tempo
         self._time = Timekeeper(board)
-        self._pace = Pace(board.device_id, config)
+        self._pace = (PolicyPace if config.drain_policy else Pace)(board.device_id, config)
         self.log = BlockLog(board.flash, board.chance, config.when_full == "drop_newest")
         self.recorder = Recorder(board, config, self.log, self._time)
         self._ring_end_at_boot = self.log.ring.end

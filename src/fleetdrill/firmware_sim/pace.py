@@ -9,9 +9,6 @@ SLOW_RATE_PER_S = 1.0
 
 
 class Pace:
-    def __new__(cls, device_id: str, config: FirmwareConfig) -> "Pace":
-        return super().__new__(PolicyPace if config.drain_policy else cls)
-
     def __init__(self, device_id: str, config: FirmwareConfig) -> None:
         self.fraction = id_fraction(device_id)
         self._own_jitter_s = self._jitter_s = config.jitter_s

@@ -44,13 +44,16 @@ def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
     values = counts.T.take(rows, axis=1).transpose(1, 0, 2)
     deltas = np.subtract(values[..., 1:], values[..., :-1], order="C")
     zigzag = ((deltas << 1) ^ (deltas >> 15)).view(np.uint16)
-    widths = _BIT_VALUE.searchsorted(np.bitwise_or.reduce(zigzag, axis=2), "right").astype(np.uint8)
+    all_bits: NDArray[np.uint16] = np.bitwise_or.reduce(zigzag, axis=2)
+    widths = _BIT_VALUE.searchsorted(all_bits, "right").astype(np.uint8)
     all_widths = widths.tobytes()
     planes = max(all_widths)
     padded = np.empty((len(sizes), channels, planes, max(sizes)), np.uint8)
     for low in range(0, planes if padded.size else 0, 8):
         words = (zigzag >> low).astype(np.uint8).view(_WORD)[:, :, None]
-        padded[:, :, low : low + 8] = (words >> _SHIFT[: planes - low] & _LOW_BITS) * _GATHER_LOW_BITS >> 56
+        padded[:, :, low : low + 8] = (
+            words >> _SHIFT[: planes - low] & _LOW_BITS
+        ) * _GATHER_LOW_BITS >> 56
     data = padded[_used_bytes(widths, sizes, planes)].tobytes()
 
     firsts = values[..., 0].astype("<i2").tobytes()

@@ -20,9 +20,9 @@ _HARMS_FLASH = {"flash_wipe", "bit_rot", "flash_wear"}
 # The watcher reads the tables itself, so that it does not share a mistake with the store.
 _STORED_SPANS = """
 SELECT first, end FROM streams JOIN (
-    SELECT stream, sequence AS first, sequence + 1 AS end FROM blocks WHERE sequence >= :from
+    SELECT stream, sequence AS first, sequence + 1 AS end FROM blocks WHERE sequence >= ?1
     UNION ALL SELECT stream, first_sequence, end_sequence FROM gaps
-) USING (stream) WHERE device = :device AND generation = :generation ORDER BY first
+) USING (stream) WHERE device = ?2 AND generation = ?3 ORDER BY first
 """
 
 
@@ -74,7 +74,7 @@ class AckWatcher:
         assert isinstance(ack, Ack)
         covered = self._checked.get((device, ack.generation), 0)
         self._checked[device, ack.generation] = ack.next
-        stream = {"device": device, "generation": ack.generation, "from": covered}
+        stream = covered, device, ack.generation
         for first, end in self.world.service.store.db.execute(_STORED_SPANS, stream):
             if first <= covered:
                 covered = max(covered, end)

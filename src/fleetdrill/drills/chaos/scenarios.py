@@ -1,5 +1,6 @@
 """A random scenario from a seed. Its design is always one that should be safe."""
 
+from math import pow
 from random import Random
 from typing import Any
 
@@ -45,7 +46,7 @@ def random_scenario(seed: int) -> Table:
 
 
 def _log_uniform(chance: Random, least: float, most: float) -> int:
-    return round(least * (most / least) ** chance.random())
+    return round(least * pow(most / least, chance.random()))
 
 
 def _sometimes(chance: Random, share: float, **settings: object) -> Table:

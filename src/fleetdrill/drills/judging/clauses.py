@@ -114,7 +114,9 @@ def _count(
 def _no_loss(contract: Contract, figures: Figures, metrics: Metrics, late: bool) -> Clause:
     limit = None if contract.no_loss_for is None else 0
     clause = _count("no_loss", limit, figures, lambda d: d.lost + d.duplicated + d.altered)
-    harm = {f"lost ({cause})": count for cause, count in metrics.lost_by_cause.items()}
+    harm: dict[str, int | None] = {
+        f"lost ({cause})": count for cause, count in metrics.lost_by_cause.items()
+    }
     harm |= {"doubled": metrics.readings_duplicated, "altered": metrics.readings_altered}
     tested = show_duration(metrics.longest_outage_s)
     details = [

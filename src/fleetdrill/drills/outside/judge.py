@@ -31,6 +31,11 @@ from fleetdrill.drills.world.simulation import Ending
 _SEEN_WHOLE = ("buffer_holds", "peak_messages_per_s")
 _LEFT_TO_AUDIT = ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps")
 _DEVICES_CAN_FAIL = ("no_loss", "power_cut_loss", "live_within", "history_within", "live_latency")
+_UNSEEN_METRICS = (
+    *("readings_stored", "readings_duplicated", "readings_altered", "readings_mistimed"),
+    *("devices_mistimed", "max_time_error_s", "live_visible_s", "history_complete_s"),
+    *("alarms", "stale_alarms", "missed_alarms", "peak_lag_s", "data_bytes_per_month"),
+)
 _SLIP_WORTH_A_NOTE_S = 0.5
 
 
@@ -60,7 +65,7 @@ def judge(
         tests = [test for test in buffers if group in (None, test.group)]
         at_best = clauses_of(scenario.sla, of, tests, metrics_of(of, load))
         clauses = [_as_far_as_seen(allowing_for_slip(each, ending.slip_s)) for each in at_best]
-        metrics = replace(metrics_of(list(map(_without_the_store, of)), load), peak_lag_s=None)
+        metrics = replace(metrics_of(of, load), **dict.fromkeys(_UNSEEN_METRICS))
         return GroupResult(group or name, len(of), overall(clauses), clauses, metrics)
 
     fleet = judged(None, as_sent, load_of(ending))
@@ -115,8 +120,8 @@ def _what_was_sent(script: Script, stage: Stage, as_sent: Figures) -> list[str]:
     totals, late = metrics_of(as_sent), len(script.plan.late_starts_s)
     ids, now = script.roster.ids, iso_time(stage.scenario.start.timestamp() + script.now_s)
     notes = [
-        "The run cannot see your backend's store, so it counts no reading as stored and no "
-        "alarm. Export the readings, and check them with: fleetdrill audit RUN_DIR FILE",
+        "The run cannot see your backend's store, so it counts neither stored readings nor "
+        "alarms. Export the readings, and check them with: fleetdrill audit RUN_DIR FILE",
         f"The devices, {ids[0]} to {ids[-1]}, sent {totals.readings_stored:,} of "
         f"{totals.readings_taken:,} readings over modelled links. A reading that went out live "
         "went again in history, with the same time.",
