@@ -16,6 +16,7 @@ from fleetdrill.drills.schedule.conditions import FIELDS, check_conditions
 from fleetdrill.drills.schedule.steps import COMMANDS, Span, Step, Text, check_command
 from fleetdrill.drills.schedule.timing import check_cron, last_cron_s, next_cron_s
 from fleetdrill.drills.settings import Count, Table, read_toml, suggestion, validated
+from fleetdrill.drills.stores import lasting_url
 from fleetdrill.errors import BadInput
 
 TOP_PRIORITY = 1000
@@ -110,6 +111,7 @@ class Backend(Table):
     store: SecretUrl
     fleet: str | None = None
     temperature_alarms: list[str] | None = None
+    unreadable_for: Span = 60.0
     job_alerts: list[str] | None = None
 
 
@@ -188,8 +190,6 @@ def _check_whole(file: JobsFile) -> None:
         with _under(f"channels.{name}"):
             service_at(url)
     if file.backend:
-        from fleetdrill.drills.stores import lasting_url
-
         with _under("backend"):
             lasting_url(file.backend.store)
             _check_audience(file, file.backend.temperature_alarms)

@@ -43,7 +43,10 @@ def outcome_of(command: str, exit_code: int, printed: bytes, last_error_line: st
 
 
 def _findings(result: dict[str, Any]) -> list[str]:
-    clauses = msgspec.convert(result.get("clauses", []), list[Clause])
+    # A search that found nothing names the clause that held its best trial back.
+    miss = result.get("nearest_miss")
+    listed = [miss["binding"]["clause"]] if miss else result.get("clauses", [])
+    clauses = msgspec.convert(listed, list[Clause])
     lines = [_clause_line(each) for each in clauses if each.verdict in ("fail", "inconclusive")]
     if unchecked := [each.name for each in clauses if each.verdict == "not_checked"]:
         lines.append(f"not checked: {', '.join(unchecked)}")

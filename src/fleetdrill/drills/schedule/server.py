@@ -85,15 +85,19 @@ def _serve(file: JobsFile, state: State, until_idle: bool, stop: threading.Event
     DBOS.launch()
     timetable = Timetable(file, state)
     following = triggers and ThreadPoolExecutor(1).submit(triggers.follow, stop)
-    logger.info("serving %d job(s) with %d worker(s)", len(file.jobs), file.workers)
-    while not stop.wait(_BEAT_S):
+    is_ready = False
+    # Not `stop.wait`: a signal handler that sets the event inside it would deadlock.
+    while not stop.is_set():
+        time.sleep(_BEAT_S)
         if following and following.done():
             following.result()
-        has_looked = not triggers or triggers.has_looked.is_set()
+        if not is_ready and (not triggers or triggers.has_caught_up.is_set()):
+            is_ready = True
+            logger.info("serving %d job(s) with %d worker(s)", len(file.jobs), file.workers)
         timetable.order_due_runs()
         is_busy = wake_queues(file.workers)
-        if until_idle and has_looked and not is_busy and not _has_deliveries(UNFINISHED):
-            stop.set()
+        if until_idle and is_ready and not is_busy and not _has_deliveries(UNFINISHED):
+            break
     # A message cut off in mid-send would go out again after the restart.
     give_up_s = time.monotonic() + _LAST_SENDS_S
     while _has_deliveries(["PENDING"]) and time.monotonic() < give_up_s:

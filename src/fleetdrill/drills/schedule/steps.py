@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, StrictBool, model_validator
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.drills.cli import build_app
 from fleetdrill.drills.settings import Duration, Table, suggestion
+from fleetdrill.drills.stores import lasting_url, open_queue
 from fleetdrill.errors import BadInput
 
 COMMANDS = ("run", "tune", "sla", "audit", "reconcile", "records")
@@ -65,7 +66,7 @@ class Step(Table):
         if any(_PASSWORD_IN_URL.search(word) for word in self.words):
             raise ValueError(
                 "steps are recorded, so their URLs cannot hold a password; "
-                "give it in the scheduler's environment, which every step inherits"
+                "set FLEETDRILL_STORE_PASSWORD or the like in the scheduler's environment"
             )
         for name in sorted(self.placeholders - set(PLACEHOLDERS)):
             raise ValueError(f"{{{name}}} is not a placeholder; {suggestion(name, PLACEHOLDERS)}")
@@ -115,9 +116,9 @@ def check_command(step: Step) -> None:
         raise BadInput("give either --outage START END or --outages FILE")
     source = given.get("source") or ""
     if store := given.get("store") or ("://" in source and source):
-        from fleetdrill.drills.stores import lasting_url
-
         lasting_url(store)
+    if given.get("queue"):
+        open_queue(given["queue"], fleet="", consumer="")  # connects to nothing yet
     if "scenario" in given and not step.placeholders:
         from fleetdrill.drills.scenario.source import Source, parse_settings
 

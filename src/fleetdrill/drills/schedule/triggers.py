@@ -25,7 +25,6 @@ _POLLING_S = 0.1
 _RETRY_S = 0.5
 # An open SQLite file goes on answering after another has been put in its place.
 _REOPEN_S = 5.0
-ALERT_AFTER_S = 60.0
 
 
 class Firing(TypedDict):
@@ -41,8 +40,10 @@ class Triggers:
     def __init__(self, file: JobsFile, backend: Backend, state: State, post: Post) -> None:
         self._file, self._backend, self._state, self._post = file, backend, state, post
         self._triggers = file.all_triggers()
+        # The id and the time of the last event handled.
+        self._mark = state.mark(_MARK)
         self._down_since_s: float | None = None
-        self.has_looked = threading.Event()
+        self.has_caught_up = threading.Event()
 
         @DBOS.workflow(name=FIRING, max_recovery_attempts=None)
         def fire(firing: Firing) -> None:
@@ -62,22 +63,18 @@ class Triggers:
                     reopen_s = time.monotonic() + _REOPEN_S
                     while time.monotonic() < reopen_s and not stop.is_set():
                         if not self._take_events(store):
-                            self.has_looked.set()
+                            self.has_caught_up.set()
                             stop.wait(_POLLING_S)
             except FleetdrillError as error:
                 self._note_outage(error)
-                self.has_looked.set()
+                self.has_caught_up.set()
                 stop.wait(_RETRY_S)
 
     def _take_events(self, store: Store) -> bool:
-        """The mark is the id and the time of the last event handled."""
-        mark = self._state.mark(_MARK)
-        if mark is None:
+        if self._mark is None:
             # What happened before the first start is history, and pages nobody.
-            last = store.events_after(store.last_event_id() - 1, limit=1)
-            mark = [last[0].id, last[0].at_s] if last else [0, 0]
-            self._state.set_mark(_MARK, mark)
-        events = _events_since(store, *mark)
+            self._move_to(*store.events_after(store.last_event_id() - 1, limit=1))
+        events = self._unread(store)
         if self._down_since_s is not None:
             logger.info("the backend's store can be read")
             self._down_since_s = None
@@ -86,8 +83,24 @@ class Triggers:
                 if trigger.on == event.kind and meets(event, trigger.when):
                     self._act(name, trigger, event)
         if events:
-            self._state.set_mark(_MARK, [events[-1].id, events[-1].at_s])
+            self._move_to(events[-1])
         return bool(events)
+
+    def _move_to(self, last: Event | None = None) -> None:
+        self._mark = [last.id, last.at_s] if last else [0, 0]
+        self._state.set_mark(_MARK, self._mark)
+
+    def _unread(self, store: Store) -> list[Event]:
+        last_id, last_s = self._mark
+        if last_id == 0:
+            return store.events_after(0)
+        if last_id is not None:
+            events = store.events_after(last_id - 1)
+            if events and (events[0].id, events[0].at_s) == (last_id, last_s):
+                return events[1:]
+        # The store is new, or was restored and gives out its ids again: only times still hold.
+        self._move_to(_last_until(store, last_s))
+        return store.events_after(self._mark[0])
 
     def _act(self, name: str, trigger: Trigger, event: Event) -> None:
         payload = msgspec.json.encode(event)
@@ -110,29 +123,24 @@ class Triggers:
             self._fire(firing)
 
     def _note_outage(self, error: FleetdrillError) -> None:
-        if self._state.mark(_MARK) is None:
+        if self._mark is None:
             # Everything in a store that appears later is new, and nothing older is.
-            self._state.set_mark(_MARK, [None, time.time()])
+            self._mark = [None, time.time()]
+            self._state.set_mark(_MARK, self._mark)
         if self._down_since_s is None:
             self._down_since_s = time.time()
             logger.warning("cannot read the backend's events, and will keep trying: %s", error)
-        if time.time() - self._down_since_s >= ALERT_AFTER_S:
+        if time.time() - self._down_since_s >= self._backend.unreadable_for:
             key, to = f"feed/{self._down_since_s}", self._file.audience(self._backend.job_alerts)
             self._post.post(key, messages.feed_is_down(self._down_since_s), to)
 
 
-def _events_since(store: Store, last_id: int | None, last_s: float) -> list[Event]:
-    if last_id == 0:
-        return store.events_after(0)
-    if last_id is not None:
-        events = store.events_after(last_id - 1)
-        if events and (events[0].id, events[0].at_s) == (last_id, last_s):
-            return events[1:]
-    # The store is new, or was restored and gives out its ids again: only times can be trusted.
-    read_id = 0
-    while events := store.events_after(read_id):
-        for index, event in enumerate(events):
-            if event.at_s > last_s:
-                return events[index:]
-        read_id = events[-1].id
-    return []
+def _last_until(store: Store, time_s: float) -> Event | None:
+    """The event before the first that is later than `time_s`."""
+    last = None
+    while events := store.events_after(last.id if last else 0):
+        for event in events:
+            if event.at_s > time_s:
+                return last
+            last = event
+    return last

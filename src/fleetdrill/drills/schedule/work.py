@@ -55,7 +55,7 @@ def run_command(
                         return Outcome(verdict="error", detail=late)
                     time.sleep(_LOOK_EVERY_S)
             finally:
-                # The group holds the drill's broker and a search's workers too.
+                # The group holds a search's workers too; a drill's broker ends by itself.
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
         printed.seek(0)
