@@ -161,6 +161,18 @@ def test_the_data_bill_and_flash_life_agree_with_arithmetic():
     assert played.metrics.flash_life_years == pytest.approx(100_000 / erases_a_day / 365, rel=0.05)
 
 
+def test_the_data_bill_does_not_depend_on_the_outage():
+    bills = [
+        drill(fault("outage", lasts=lasts)).metrics.data_bytes_per_month for lasts in ("1h", "72h")
+    ]
+    assert bills[1] == pytest.approx(bills[0], rel=0.05)
+
+
+def test_the_timeline_shows_lag_growing_between_commits():
+    timeline = drill(fault("backend_slow", lasts="5m", fail_rate=1)).details.timeline
+    assert timeline.lag_s[800] - timeline.lag_s[700] == pytest.approx(100)
+
+
 def test_reconnect_max_bounds_the_wait_for_live_data():
     assert (
         200

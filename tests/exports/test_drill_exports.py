@@ -1,6 +1,7 @@
 """A real drill's export, read back by `audit`, `sla` and `records`."""
 
 import csv
+import hashlib
 import io
 import json
 import subprocess
@@ -192,3 +193,22 @@ def test_records_of_a_run_show_the_gap_and_the_recomputed_times(fleetdrill, with
     ]
     [gap], [recomputed] = of_run[0]["gaps"], of_run[0]["recomputed"]
     assert recomputed["start"] == gap["end"]
+
+
+@pytest.mark.parametrize("command", [("sla",), ("audit", "run"), ("records",)])
+def test_each_check_writes_a_report_with_the_inputs_hash(fleetdrill, plain, tmp_path, command):
+    export = plain / "export.csv"
+    arguments = [command[0], *(plain / name for name in command[1:]), export]
+    assert fleetdrill(*arguments, *OUTAGE * (command == ("sla",))).returncode == 0
+    (report,) = tmp_path.glob("runs/*/report.html")
+    assert hashlib.sha256(export.read_bytes()).hexdigest() in report.read_text()
+
+
+def test_the_records_of_a_run_use_each_groups_own_limits(fleetdrill, tmp_path):
+    groups = 'groups = [{name = "chillers"}, {name = "freezers", low = -25, high = -15}]'
+    drill(tmp_path, SCENARIO % "" + groups)
+    assert "choose one with --group" in fleetdrill("records", "run").stderr
+    result = json.loads(fleetdrill("records", "run", "--group", "freezers", "--json").stdout)
+    assert (result["low_celsius"], result["high_celsius"]) == (-25, -15)
+    assert {series["name"][:10] for series in result["series"]} == {"dev-000003", "dev-000004"}
+    assert {series["minutes_below"] for series in result["series"]} == {0}

@@ -5,8 +5,6 @@ from hypothesis import strategies as st
 from fleetdrill.drills.reports.axes import duration_axis, listed_axis, number_axis
 from fleetdrill.drills.reports.charts import thinned
 from fleetdrill.drills.reports.clauses import show_limit, show_measured
-from fleetdrill.drills.reports.over_time import lag_points
-from fleetdrill.drills.result import Timeline
 from fleetdrill.drills.verdict import at_most
 
 
@@ -32,11 +30,6 @@ def test_a_listed_axis_shows_at_least_one_label_and_no_more_than_fit(labels):
     axis = listed_axis(labels)
     assert axis.ticks
     assert sum(len(axis.label(tick)) for tick in axis.ticks) <= 60
-
-
-def test_lag_does_not_fall_to_zero_between_slow_commits():
-    _, lags_s = lag_points(Timeline(10, [], [1, 0, 0, 0, 25, 0, 2], [], [], [], []))
-    assert lags_s.tolist() == [1, 0, 5, 15, 25, 0, 2]
 
 
 def test_a_narrow_miss_is_not_rounded_onto_its_limit():

@@ -46,6 +46,7 @@ def test_a_store_that_was_not_seen_gives_no_figures(fleetdrill, passing_run, tmp
     file = shutil.copytree(passing_run, tmp_path / "theirs") / "result.json"
     result = json.loads(file.read_text())
     result["scenario"]["outside"] = {}
+    result["metrics"]["stale_alarms"] = None
     file.write_text(json.dumps(result))
     done = fleetdrill("compare", passing_run, "theirs", "--out", "both")
     assert ["Stale", "alarms", "0", "–"] in [line.split() for line in done.stdout.splitlines()]

@@ -153,7 +153,7 @@ def _one_reading_a_row(rows: _Rows) -> _Rows:
 
 def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Readings:
     width = int(rows.channels[0])
-    if width > 1 and ((rows.channels != width) | rows.first_channel).any():
+    if (rows.channels != width).any() or (width > 1 and rows.first_channel.any()):
         return _readings(boot, _one_reading_a_row(rows), line, settings)
     celsius = rows.celsius.reshape(-1, width)
     key = rows.sample * MAX_CHANNELS + rows.first_channel

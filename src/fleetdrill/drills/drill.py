@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ import tomli_w
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.drills import run_folder
 from fleetdrill.drills.judging.judge import Outcome, judge
+from fleetdrill.drills.run_folder import default_folder as default_folder
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
@@ -47,10 +47,6 @@ class Options:
             self.plugins.install(world.devices)
         if self.on_world:
             self.on_world(world)
-
-
-def default_folder(name: str) -> Path:
-    return Path("runs", f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{new_run_id()[:4]}")
 
 
 def fleet_settings(scenario: Scenario) -> FleetSettings:

@@ -1,9 +1,11 @@
 """The folder that a run leaves behind."""
 
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +22,10 @@ STORE, TRUTH = "store.sqlite", "truth.sqlite"
 _UNFINISHED = ".unfinished"
 
 _Shape = TypeVar("_Shape")
+
+
+def default_folder(name: str) -> Path:
+    return Path("runs", f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
 @contextmanager

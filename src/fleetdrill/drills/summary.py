@@ -43,7 +43,7 @@ def print_result(result: Result) -> None:
         *(_seen_from_outside if "outside" in result.scenario else _figures)(result.metrics),
         "",
         *result.notes,
-        f"Saved in {result.folder}",
+        f"Saved in {result.folder}; open report.html",
     ]
     out.print("\n".join(lines), soft_wrap=True)
 

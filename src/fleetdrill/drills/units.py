@@ -20,6 +20,7 @@ _BITS_PER_S = {
     for prefix, factor in (("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9))
     for unit in ("bit/s", "bps")
 }
+_YEAR_S = 365.25 * 86400
 _TERM = r"(\d{1,15}(?:\.\d+)?|\.\d+)\s*([a-z/]+)\s*"
 
 
@@ -72,5 +73,9 @@ def show_duration(seconds: float) -> str:
     if seconds < 3600:
         larger, smaller = divmod(round(seconds), 60)
         return f"{larger} min {smaller} s" if smaller else f"{larger} min"
+    if seconds >= 2 * _YEAR_S:
+        return f"{seconds / _YEAR_S:.1f} years"
+    if seconds >= 14 * 86400:
+        return f"{round(seconds / 86400, 1):g} days"
     larger, smaller = divmod(round(seconds / 60), 60)
     return f"{larger} h {smaller} min" if smaller else f"{larger} h"

@@ -47,7 +47,7 @@ class Modem:
         self.utc_s = utc_s
         self.keepalive_s = keepalive_s
         self.session: Session | None = None
-        self.data_bytes = 0
+        self.data_bytes = self.received_bytes = 0
         # The share of packets that each fault now in force swallows; 1 is a blackhole.
         self.loss_rates: list[float] = []
         self._blockers = 0
@@ -201,6 +201,7 @@ class Session:
     def _from_broker(self, topic: str, payload: bytes) -> None:
         size_bytes = len(payload) + MESSAGE_OVERHEAD_BYTES
         self._modem.data_bytes += size_bytes + PACKET_BYTES
+        self._modem.received_bytes += size_bytes + PACKET_BYTES
         start_s = max(self._now_s(), self._down_free_at_s)
         self._down_free_at_s = start_s + size_bytes * self._down_s_per_byte
         arrives_s = self._down_free_at_s + self._one_way_s

@@ -26,7 +26,8 @@ def audit(
     from fleetdrill.drills.exports.audit.report import print_audit
     from fleetdrill.drills.exports.readings import read_export
     from fleetdrill.drills.exports.results import keep_result, print_how_read, read_contract
-    from fleetdrill.drills.run_folder import RunFolder
+    from fleetdrill.drills.reports.export_reports import write_audit_report
+    from fleetdrill.drills.run_folder import RunFolder, default_folder
     from fleetdrill.drills.settings import validated
     from fleetdrill.drills.terminal import print_json
     from fleetdrill.drills.verdict import EXIT_CODES
@@ -36,6 +37,6 @@ def audit(
     terms = read_contract(contract, own_terms)
     result = audit_export(run, read_export(file, NEEDS, table), terms)
     print_how_read(result.input)
-    keep_result(result, out)
+    keep_result(result, out or default_folder("audit"), write_audit_report)
     (print_json if as_json else print_audit)(result)
     raise typer.Exit(EXIT_CODES[result.verdict])

@@ -28,7 +28,7 @@ def chaos(
     from rich.progress import Progress
 
     from fleetdrill.drills.chaos import campaign
-    from fleetdrill.drills.drill import default_folder
+    from fleetdrill.drills.run_folder import default_folder
     from fleetdrill.drills.terminal import console, print_json
 
     folder, errors = out or default_folder("chaos"), console(stderr=True)

@@ -17,13 +17,13 @@ def compare(
 ) -> None:
     """Show two runs side by side, with the settings that differ."""
     from fleetdrill.drills import run_folder
-    from fleetdrill.drills.drill import default_folder
     from fleetdrill.drills.reports.comparison import compare_runs
     from fleetdrill.drills.reports.comparison_report import (
         print_comparison,
         write_comparison_report,
     )
     from fleetdrill.drills.reports.page import REPORT
+    from fleetdrill.drills.run_folder import default_folder
     from fleetdrill.drills.terminal import print_json
 
     runs = map(run_folder.RunFolder, (first, second))

@@ -16,8 +16,15 @@ app = typer.Typer()
 def records(
     source: Annotated[str, typer.Argument(metavar="FILE|RUN_DIR|STORE_URL")],
     table: TableOptions,
-    low: Annotated[float, typer.Option(metavar="C", help="The lowest °C in range.")] = 2.0,
-    high: Annotated[float, typer.Option(metavar="C", help="The highest °C in range.")] = 8.0,
+    low: Annotated[
+        float | None, typer.Option(metavar="C", help="Lowest in range [default: 2].")
+    ] = None,
+    high: Annotated[
+        float | None, typer.Option(metavar="C", help="Highest in range [default: 8].")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this group of a run.")
+    ] = None,
     gap_after: Annotated[
         str | None,
         typer.Option(metavar="DURATION", help="A longer step is a gap; otherwise inferred."),
@@ -29,14 +36,17 @@ def records(
     """The cold-chain record of each series, day by day."""
     from fleetdrill.drills.exports.records.record import Rules
     from fleetdrill.drills.exports.records.report import print_records, records_of
-    from fleetdrill.drills.exports.records.sources import series_in
+    from fleetdrill.drills.exports.records.sources import scope_of, series_in
     from fleetdrill.drills.exports.results import keep_result, print_how_read
+    from fleetdrill.drills.reports.records_report import write_records_report
+    from fleetdrill.drills.run_folder import default_folder
     from fleetdrill.drills.terminal import print_json
 
+    low, high, devices = scope_of(source, group, low, high)
     if not (low < high and math.isfinite(high - low)):
         raise BadInput(f"--low ({low:g}) must be a number below --high ({high:g})")
     rules = Rules(low, high, duration_s("--gap-after", gap_after))
-    result = records_of(*series_in(source, table, fleet), rules)
+    result = records_of(*series_in(source, table, fleet, devices), rules)
     print_how_read(result.input)
-    keep_result(result, out)
+    keep_result(result, out or default_folder("records"), write_records_report)
     (print_json if as_json else print_records)(result)

@@ -42,8 +42,9 @@ def run(
 ) -> None:
     """Run a drill and give the contract's verdict."""
     from fleetdrill.broker.address import BrokerAddress
-    from fleetdrill.drills.drill import Options, default_folder, run_drill
+    from fleetdrill.drills.drill import Options, run_drill
     from fleetdrill.drills.progress import DrillProgress
+    from fleetdrill.drills.run_folder import default_folder
     from fleetdrill.drills.scenario.source import Source, parse_settings
     from fleetdrill.drills.summary import print_result
     from fleetdrill.drills.terminal import print_json

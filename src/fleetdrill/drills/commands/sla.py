@@ -51,6 +51,8 @@ def sla(
     from fleetdrill.drills.exports.sla.outages import read_outages, typed_outage
     from fleetdrill.drills.exports.sla.report import print_sla
     from fleetdrill.drills.exports.table.times import typed_time
+    from fleetdrill.drills.reports.export_reports import write_sla_report
+    from fleetdrill.drills.run_folder import default_folder
     from fleetdrill.drills.terminal import print_json
     from fleetdrill.drills.verdict import EXIT_CODES
 
@@ -69,6 +71,6 @@ def sla(
     result = judge_fleet(read_export(file, NEEDS, table), cut_off, terms, period_s, exported_s)
     for source in filter(None, (result.input, result.outages_input)):
         print_how_read(source)
-    keep_result(result, out)
+    keep_result(result, out or default_folder("sla"), write_sla_report)
     (print_json if as_json else print_sla)(result)
     raise typer.Exit(EXIT_CODES[result.verdict])

@@ -14,7 +14,7 @@ from fleetdrill.drills.units import parse_duration
 from fleetdrill.errors import BadInput
 
 ResultFolder = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Write result.json into this folder.")
+    Path | None, typer.Option(metavar="DIR", help="Where to write the report [default: in runs/].")
 ]
 ContractFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TOML file with an [sla] table.")

@@ -1,21 +1,24 @@
 """What `sla` and `audit` report, and how any of these results is shown and kept."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from fleetdrill.drills.contract import Contract
 from fleetdrill.drills.exports.table.reader import Input
 from fleetdrill.drills.result import Metrics as DrillMetrics
+from fleetdrill.drills.run_folder import RESULT, write_json
 from fleetdrill.drills.settings import read_toml, validated
 from fleetdrill.drills.terminal import console
 from fleetdrill.drills.verdict import Clause, Unit
 from fleetdrill.errors import BadInput
 
 Metrics = dict[str, float | None]
+_Result = TypeVar("_Result", bound=Struct)
+_WRITTEN = RESULT, "report.html", "junit.xml"
 _METRIC_OF_CLAUSE = {
     "timestamps": "max_time_error_s",
     "live_within": "live_visible_s",
@@ -80,20 +83,17 @@ def print_how_read(source: Input) -> None:
         out.print(f"{source.name}: {note}", soft_wrap=True)
 
 
-def keep_result(result: Struct, folder: Path | None) -> Path | None:
-    """Write result.json, into a numbered folder inside `folder` if that already has one."""
-    if folder is None:
-        return None
+def keep_result(
+    result: _Result, folder: Path, write_report: Callable[[_Result, Path], None]
+) -> None:
+    """Write the result and its report, into a numbered folder inside `folder` if that has any."""
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"--out {folder} is not a folder")
     numbered = (folder / str(number) for number in itertools.count(2))
-    for path in (each / "result.json" for each in itertools.chain([folder], numbered)):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
-        except FileExistsError:
-            continue
-        break
-    console(stderr=True).print(f"Wrote {path}", soft_wrap=True)
-    return path
+    for free in itertools.chain([folder], numbered):
+        if not any((free / name).exists() for name in _WRITTEN):
+            break
+    free.mkdir(parents=True, exist_ok=True)
+    write_report(result, free)
+    write_json(free / RESULT, result)
+    console(stderr=True).print(f"Saved in {free}; open report.html", soft_wrap=True)

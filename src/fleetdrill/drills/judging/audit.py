@@ -18,6 +18,7 @@ from fleetdrill.drills.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.world.device import Boot
 from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.firmware_sim.flash import ENDURANCE_ERASES
+from fleetdrill.firmware_sim.modem import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
 
 _USUAL_LIVE_WITHIN_S = 60.0
 
@@ -184,8 +185,14 @@ class DeviceAudit:
             ledger.hello and ledger.hello.holds_s == 0 for ledger in self._history.ledgers
         )
         figures.dead_buffer = said_dead or len(flash.worn) >= flash.sectors - 1
-        away_s = sum(back.at_s - back.away_from_s for back in self._watch.returns)
-        figures.data_bytes_per_month = data_bytes / max(1.0, ran_s - away_s) * 30 * DAY_S
+
+        # History and its acks cost the same with or without an outage; the rest stops in one.
+        blocks = sum(len(ledger.blocks) for ledger in self._history.ledgers)
+        history_bytes = figures.block_bytes + blocks * (MESSAGE_OVERHEAD_BYTES + PACKET_BYTES)
+        history_bytes = min(data_bytes, history_bytes + self._device.modem.received_bytes)
+        online_s = ran_s - sum(back.at_s - back.away_from_s for back in self._watch.returns)
+        bytes_per_s = history_bytes / ran_s + (data_bytes - history_bytes) / max(1.0, online_s)
+        figures.data_bytes_per_month = bytes_per_s * 30 * DAY_S
 
 
 def iso_time(utc_s: float) -> str:

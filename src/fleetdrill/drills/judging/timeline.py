@@ -62,6 +62,15 @@ class TimelineBuilder:
         change[0] += len(self._world.devices)
         return change.cumsum()[:-1]
 
+    def _lags_s(self) -> NDArray[np.float64]:
+        """Lag is noted at commits, but a message committed late was waiting before that too."""
+        committed_s, lag_s = np.array(self._ending.lags_s).T
+        ends_s = np.arange(1, self._steps + 2) * self._step_s
+        oldest_s = np.minimum.accumulate((committed_s - lag_s)[::-1])[::-1]
+        lags_s = (ends_s - np.append(oldest_s, inf)[committed_s.searchsorted(ends_s)]).clip(0)
+        np.maximum.at(lags_s, self._step_of(committed_s), lag_s)
+        return np.array(lags_s[:-1])
+
     def build(self) -> Timeline:
         world, ending = self._world, self._ending
         seconds, counts = _arrivals(ending)
@@ -69,13 +78,10 @@ class TimelineBuilder:
             np.bincount(self._step_of(seconds.astype(float)), counts, self._steps + 1)[:-1]
             / self._step_s
         )
-        lags_s = np.zeros(self._steps + 1)
-        committed_s, lag_s = np.array(ending.lags_s).T
-        np.maximum.at(lags_s, self._step_of(committed_s), lag_s)
         return Timeline(
             self._step_s,
             rates.round(2).tolist(),
-            lags_s[:-1].round(2).tolist(),
+            self._lags_s().round(2).tolist(),
             self._backlog_change.cumsum()[:-1].tolist(),
             self._visible().tolist(),
             world.witness.tempos,

@@ -14,17 +14,14 @@ from fleetdrill.drills.reports.page import Page, Section, write_page
 from fleetdrill.drills.reports.run_report import describe_run
 from fleetdrill.drills.summary import describe
 
-_SEEN = ("readings_taken", "peak_messages_per_s", "bytes_per_reading", "flash_writes_per_day")
-
 
 def write_report(outcome: Outcome, folder: Path) -> None:
     result = outcome.result
-    seen = {name: value for name, value in asdict(result.metrics).items() if name in _SEEN}
     sections = [
         contract_section(result.clauses),
         Section("What this drill rests on", bullets=result.notes),
         Section("Readings that were never sent", bullets=list(map(describe, result.findings))),
-        Section("Figures", figures=figures_of(seen)),
+        Section("Figures", figures=figures_of(asdict(result.metrics))),
         Section("Settings", listings=[tomli_w.dumps(result.scenario)]),
     ]
     banner, about = verdict_banner(result.verdict, result.clauses), describe_run(Run(*outcome))

@@ -12,7 +12,7 @@ from fleetdrill.drills.reports.clauses import (
     verdict_banner,
 )
 from fleetdrill.drills.reports.comparison import Comparison, Side, show_setting
-from fleetdrill.drills.reports.figures import METRICS, SEEN_WITHOUT_A_STORE, show_metric
+from fleetdrill.drills.reports.figures import METRICS, show_metric
 from fleetdrill.drills.reports.over_time import Run, over_time_section
 from fleetdrill.drills.reports.page import Cell, Page, Section, tables, write_page
 from fleetdrill.drills.reports.run_report import describe_run
@@ -37,8 +37,7 @@ def _outcome_cell(clause: Clause | None) -> Cell:
 
 
 def _metric(name: str, side: Side) -> str:
-    seen = side.saw_its_store or name in SEEN_WITHOUT_A_STORE
-    return show_metric(name, getattr(side.metrics, name) if seen else None)
+    return show_metric(name, getattr(side.metrics, name))
 
 
 def _metric_rows(comparison: Comparison) -> list[list[str]]:

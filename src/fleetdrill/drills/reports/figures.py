@@ -39,13 +39,6 @@ METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
         lambda years: "over 100 years" if years > 100 else f"{years:.1f} years",
     ),
 }
-# All that a drill of an outside backend measures; its other metrics are placeholders.
-SEEN_WITHOUT_A_STORE = (
-    "readings_taken",
-    "peak_messages_per_s",
-    "bytes_per_reading",
-    "flash_writes_per_day",
-)
 
 
 def show_metric(name: str, value: float | None) -> str:

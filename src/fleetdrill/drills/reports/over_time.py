@@ -89,13 +89,6 @@ def _levels(timeline: Timeline, values: Sequence[float]) -> tuple[Floats, Floats
     return middles_s + timeline.step_s / 2, levels
 
 
-def lag_points(timeline: Timeline) -> tuple[Floats, Floats]:
-    """Lag is noted only at commits, but a message committed late was waiting before that too."""
-    at_s, noted_s = _steps(timeline, timeline.lag_s)
-    oldest_arrival_s = np.minimum.accumulate((at_s - noted_s)[::-1])[::-1]
-    return at_s, at_s - oldest_arrival_s
-
-
 def _tempo(timeline: Timeline) -> tuple[Floats, Floats]:
     """Each rate at every step and on both sides of every change, so a short dip still shows."""
     changes_s, rates = np.array(timeline.tempo or [(0, None)], float).T
@@ -118,7 +111,7 @@ _SERIES = (
     _Series("Messages a second", lambda t: _steps(t, t.messages_per_s)),
     _Series("Readings not yet stored", lambda t: _levels(t, t.backlog_readings), _count_axis),
     _Series("Devices visible", lambda t: _levels(t, t.devices_visible), _count_axis),
-    _Series("Backend lag", lag_points, duration_axis),
+    _Series("Backend lag", lambda timeline: _steps(timeline, timeline.lag_s), duration_axis),
 )
 _TEMPO = _Series("Tempo: a device's history messages a second", _tempo)
 

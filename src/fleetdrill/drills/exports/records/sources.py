@@ -9,13 +9,14 @@ import numpy as np
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.drills.exports.readings import read_export
-from fleetdrill.drills.exports.records.record import Series
+from fleetdrill.drills.exports.records.record import Rules, Series
 from fleetdrill.drills.exports.sampling import refuse_clock_change
 from fleetdrill.drills.exports.table.layout import Needs
 from fleetdrill.drills.exports.table.options import TableOptions
 from fleetdrill.drills.exports.table.reader import Input, reading
 from fleetdrill.drills.exports.table.zones import parse_zone
-from fleetdrill.drills.run_folder import stored_fleet
+from fleetdrill.drills.run_folder import RunFolder, stored_fleet
+from fleetdrill.drills.settings import suggestion
 from fleetdrill.errors import BadInput
 
 _NEEDS = Needs(required=("value",), optional=("time", "device", "channel", "unit"))
@@ -23,20 +24,46 @@ _NEEDS = Needs(required=("value",), optional=("time", "device", "channel", "unit
 _MOST_KEPT_ERROR_S = 60.0
 
 
+def scope_of(
+    source: str, group: str | None, low: float | None, high: float | None
+) -> tuple[float, float, set[str] | None]:
+    """The limits, and which devices to show. Only a run knows limits of its own."""
+    limits, devices = {(Rules.low_celsius, Rules.high_celsius)}, None
+    if Path(source).is_dir():
+        run = RunFolder(Path(source))
+        scenario = run.result().scenario
+        groups = {each["name"]: each for each in scenario["groups"]} or {"fleet": scenario["fleet"]}
+        if group is not None:
+            if group not in groups:
+                raise BadInput(f"there is no group {group!r}; {suggestion(group, list(groups))}")
+            groups = {group: groups[group]}
+            devices = {each.device for each in run.details().devices if each.group == group}
+        limits = {(each["low"], each["high"]) for each in groups.values()}
+    elif group is not None:
+        raise BadInput("--group needs a run's folder")
+    limits = {
+        (own_low if low is None else low, own_high if high is None else high)
+        for own_low, own_high in limits
+    }
+    if len(limits) > 1:
+        raise BadInput("the run's groups have different limits; choose one with --group")
+    return *limits.pop(), devices
+
+
 def series_in(
-    source: str, options: TableOptions, fleet: str | None = None
+    source: str, options: TableOptions, fleet: str | None = None, devices: set[str] | None = None
 ) -> tuple[Input, Iterable[Series]]:
     """The series of a file, a run's folder or a store's URL."""
     if "://" not in source and not Path(source).is_dir():
         return _in_file(Path(source), options)
     store = stored_fleet(source, fleet)
     # Named by its fleet, because a URL may hold a password.
-    return Input(f"fleet {store.fleet}", None), _in_store(store, options)
+    return Input(f"fleet {store.fleet}", None), _in_store(store, options, devices)
 
 
-def _in_store(store: Store, options: TableOptions) -> Iterator[Series]:
+def _in_store(store: Store, options: TableOptions, devices: set[str] | None) -> Iterator[Series]:
     zone = parse_zone(options.timezone) if options.timezone else UTC
-    for device in store.devices():
+    for device in store.devices() if devices is None else sorted(devices):
         if not (boots := device_history(store.ledgers(device), store.settings).boots):
             continue
         channels, celsius, times_s, errors_s, walls_s = (
