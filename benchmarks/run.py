@@ -1,0 +1,29 @@
+"""Run every benchmark, or those named: python benchmarks/run.py headline load_tools"""
+
+import os
+import platform
+import sys
+
+import drills
+import peers
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        drills.headline,
+        drills.shapes,
+        drills.over_mqtt,
+        drills.commands,
+        peers.load_tools,
+        drills.legacy,
+        drills.scale,
+    )
+}
+
+if __name__ == "__main__":
+    if set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"choose from {', '.join(SECTIONS)}")
+    print(f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}")
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n{name}", flush=True)
+        SECTIONS[name]()
