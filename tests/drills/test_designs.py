@@ -261,6 +261,12 @@ def test_returns_over_spreads_the_return_and_each_device_is_timed_from_its_own()
     )
 
 
+def test_rows_of_a_trace_that_were_skipped_are_reported(tmp_path):
+    (tmp_path / "t.csv").write_text("time,temperature\n2026-01-13 10:00,4\n2026-01-13 10:01,n/a\n")
+    source = Source("t", {"fleet": {"devices": 1, "trace": "t.csv"}}, tmp_path)
+    assert any("t.csv: skipped 1 row" in note for note in run_drill(source).result.notes)
+
+
 def test_a_trace_is_replayed_as_the_first_probe(tmp_path):
     trace = tmp_path / "fridge.csv"
     trace.write_text("temperature\n3.21\n4.57\n5.03\n")

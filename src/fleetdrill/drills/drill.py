@@ -1,6 +1,6 @@
 """Running a drill: play the scenario, audit the store, keep the evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,7 +12,6 @@ import tomli_w
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.drills import run_folder
 from fleetdrill.drills.judging.judge import Outcome, judge
-from fleetdrill.drills.run_folder import default_folder as default_folder
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
@@ -22,6 +21,7 @@ from fleetdrill.drills.world.fleet import load_replays
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Setup, World, new_run_id, simulate
 from fleetdrill.errors import BadInput
+from fleetdrill.firmware_sim.fridge import Replay
 
 if TYPE_CHECKING:
     from fleetdrill.drills.plugins import Plugins
@@ -71,7 +71,7 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
         stack.callback(store.close)
         world, ending = simulate(scenario, store, setup)
         audit = partial(judge, source.name, world, ending, store, options.route)
-        outcome = _judged(audit, options, staging)
+        outcome = _judged(audit, options, staging, replays)
         if staging:
             from fleetdrill.drills.reports.run_report import write_run_report  # slow to import
 
@@ -93,7 +93,7 @@ def _drill_their_backend(source: Source, options: Options) -> Outcome:
     with ExitStack() as stack:
         staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
         audit = partial(judge.judge, source.name, ready, *play.play(ready))
-        outcome = _judged(audit, options, staging)
+        outcome = _judged(audit, options, staging, ready.replays)
         if staging:
             report.write_report(outcome, staging)
             _write_result(outcome, staging)
@@ -104,6 +104,7 @@ def _judged(
     audit: Callable[[Callable[[DeviceTruth], object]], Outcome],
     options: Options,
     staging: Path | None,
+    replays: Mapping[str, Replay],
 ) -> Outcome:
     """Run the audit, and keep each device's truth as it goes by."""
     if staging:
@@ -117,6 +118,7 @@ def _judged(
         outcome.result.folder = str(options.folder)
     else:
         outcome = audit(options.on_audit)
+    outcome.result.notes += dict.fromkeys(note for each in replays.values() for note in each.notes)
     if options.plugins:
         outcome.result.notes += options.plugins.notes
     return outcome

@@ -31,7 +31,7 @@ def show_figure(value: float | None, unit: Unit) -> str:
         return "–"
     if unit == "seconds":
         return show_duration(value)
-    return f"{value:,.0f}" if unit == "count" else f"{round(value, 1):,g}/s"
+    return f"{value:,.0f}" if unit == "count" else f"{round(value, 3):,.6g}/s"
 
 
 def verdict_text(verdict: ClauseVerdict) -> Text:

@@ -36,6 +36,8 @@ class Replay:
 
     seconds: NDArray[np.float64]
     celsius: NDArray[np.float64]
+    # What its user should know about how it was read.
+    notes: Sequence[str] = ()
 
     def at(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
         lasts_s = self.seconds[-1] * len(self.seconds) / max(1, len(self.seconds) - 1) or 1.0

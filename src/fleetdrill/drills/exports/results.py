@@ -72,15 +72,8 @@ def with_unseen_clauses(judged: Iterable[Clause], contract: Contract) -> list[Cl
 
 def print_how_read(source: Input) -> None:
     """On standard error, so that it is seen beside --json too."""
-    out = console(stderr=True)
-    for skipped in source.skipped:
-        rows = f"{skipped.rows:,} row{'s' * (skipped.rows != 1)}"
-        out.print(f"{source.name}: skipped {rows} from {skipped.first}: {skipped.reason}")
-    if source.unused_columns:
-        unused = ", ".join(map(repr, source.unused_columns))
-        out.print(f"{source.name}: columns not used: {unused}", soft_wrap=True)
-    for note in source.notes:
-        out.print(f"{source.name}: {note}", soft_wrap=True)
+    for line in source.how_read():
+        console(stderr=True).print(line, soft_wrap=True)
 
 
 def keep_result(

@@ -11,8 +11,8 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from fleetdrill import __version__
 from fleetdrill.drills import run_folder
-from fleetdrill.drills.drill import default_folder
 from fleetdrill.drills.reports.search_report import write_search_report
+from fleetdrill.drills.run_folder import default_folder
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.search.cache import TrialCache

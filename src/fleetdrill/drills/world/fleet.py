@@ -35,11 +35,10 @@ def _load_replay(group: Group, path: Path) -> Replay:
     trace = read_trace(path)
     if np.abs(trace.celsius).max() > HOTTEST_CELSIUS:
         raise BadInput(f"{path}: a probe reads no further than ±{HOTTEST_CELSIUS} °C")
-    if trace.seconds is None:
-        return Replay(
-            np.arange(len(trace.celsius), dtype=np.float64) * group.sample_every, trace.celsius
-        )
-    return Replay(trace.seconds, trace.celsius)
+    seconds = trace.seconds
+    if seconds is None:
+        seconds = np.arange(len(trace.celsius), dtype=np.float64) * group.sample_every
+    return Replay(seconds, trace.celsius, trace.input.how_read())
 
 
 def stagger_s(group: Group) -> float:

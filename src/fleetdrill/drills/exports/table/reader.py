@@ -60,6 +60,16 @@ class Input(Struct):
     skipped: list[Skipped] = []
     notes: list[str] = []
 
+    def how_read(self) -> list[str]:
+        """All that was passed over or assumed, a line each."""
+        lines = [
+            f"skipped {each.rows:,} row{'s' * (each.rows != 1)} from {each.first}: {each.reason}"
+            for each in self.skipped
+        ]
+        if self.unused_columns:
+            lines.append(f"columns not used: {', '.join(map(repr, self.unused_columns))}")
+        return [f"{self.name}: {line}" for line in (*lines, *self.notes)]
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
