@@ -1,5 +1,6 @@
 """The `fleetdrill` command. Each module of `commands` adds its own subcommands."""
 
+import gc
 import importlib
 import io
 import os
@@ -40,3 +41,5 @@ def main() -> None:
         # Python's own exit code, 1, would read as "a clause failed".
         sys.excepthook(type(error), error, error.__traceback__)
         sys.exit(CouldNotRun.exit_code)
+    finally:
+        gc.freeze()  # or leaving would spend a while taking a fleet apart

@@ -25,6 +25,8 @@ _MOMENTS_A_TURN = 256
 class Timer(Struct, gc=False):
     callback: Callable[..., object] | None
     args: tuple[Any, ...]
+    # Timers set later for the same moment.
+    tied: "list[Timer] | None" = None
 
     def cancel(self) -> None:
         self.callback = None
@@ -45,7 +47,7 @@ class DrillLoop(asyncio.SelectorEventLoop):
         self._looked_at_s = perf_counter()
         # A heap of bare floats is several times cheaper than one of timers.
         self._moments_s: list[float] = []
-        self._timers: dict[float, list[Timer]] = {}
+        self._timers: dict[float, Timer] = {}
         self._crash: BaseException | None = None
         self.set_exception_handler(self._remember_crash)
 
@@ -54,15 +56,22 @@ class DrillLoop(asyncio.SelectorEventLoop):
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         timer = Timer(callback, args)
-        if when in self._timers:
-            self._timers[when].append(timer)
-        else:
-            self._timers[when] = [timer]
+        first = self._timers.setdefault(when, timer)
+        if first is timer:
             heappush(self._moments_s, when)
+        elif first.tied:
+            first.tied.append(timer)
+        else:
+            first.tied = [timer]
         return timer
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         return self.call_at(self._now_s + delay, callback, *args)
+
+    def start_over(self) -> None:
+        """Make this moment 0, so that the time spent getting ready is no part of the drill."""
+        self._now_s = self._true_now_s = self.slip_s = 0.0
+        self._looked_at_s = perf_counter()
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -100,11 +109,15 @@ class DrillLoop(asyncio.SelectorEventLoop):
             if ready or not moments_s or moments_s[0] > until_s or (was_free and self.holds):
                 return
             when_s = heappop(moments_s)
-            for timer in timers_at(when_s):
-                if callback := timer.callback:
-                    if when_s > self._now_s:
-                        self._now_s = when_s
-                    callback(*timer.args)
+            first = timers_at(when_s)
+            if when_s > self._now_s:
+                self._now_s = when_s
+            if callback := first.callback:
+                callback(*first.args)
+            if first.tied:
+                for timer in first.tied:
+                    if callback := timer.callback:
+                        callback(*timer.args)
 
     def _jump(self) -> None:
         self._run_moments(inf, maxsize)

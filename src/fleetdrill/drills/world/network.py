@@ -42,8 +42,6 @@ class Network:
 async def open_network(
     route: Route, plan: Plan, topics: Topics, loop: DrillLoop
 ) -> AsyncIterator[Network]:
-    if route.runs_at_true_speed:
-        _hold_clock_unless_dark(plan, loop)
     if route.virtual:
         broker = MemoryBroker()
         yield Network(broker, [broker], lambda: loop.slip_s)
@@ -65,6 +63,9 @@ async def open_network(
             return max(loop.slip_s, tracked.overdue_s, tracked.longest_transit_s if embedded else 0)
 
         await _visit(paho, topics, loop)
+        loop.start_over()
+        if route.runs_at_true_speed:
+            _hold_clock_unless_dark(plan, loop)
         try:
             yield Network(tracked, [tracked.shadow, embedded] if embedded else [], slip_s)
         finally:
