@@ -10,12 +10,15 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
+from paho.mqtt.client import CallbackAPIVersion, Client
 from servers import free_port
+from traffic import live_now
 
 from fleetdrill.drills.schedule import history
 from fleetdrill.drills.schedule.jobs import load_jobs
 from fleetdrill.drills.schedule.orders import start_by_hand
 from fleetdrill.drills.schedule.state import State
+from fleetdrill.wire.messages import encode
 
 COMMAND = (sys.executable, "-P", "-m", "fleetdrill")
 SECRET = "hunter2-s3cret"
@@ -136,3 +139,41 @@ class Scheduler:
         assert SECRET not in self.log
         for path in self.state.folder.rglob("*"):
             assert path.is_dir() or SECRET.encode() not in path.read_bytes(), path
+
+
+class BackendProcess:
+    """`fleetdrill backend`, and devices that speak to it through a real broker."""
+
+    def __init__(self, folder, address):
+        self._folder, self._address = folder, address
+        self.store_url = f"sqlite:///{folder}/fleet.db"
+        self.start()
+
+    def start(self):
+        log = self._folder / "backend.log"
+        options = "--broker", str(self._address), "--store", self.store_url
+        with log.open("w") as file:
+            self._process = subprocess.Popen(
+                [*COMMAND, "backend", *options], stdout=file, stderr=file
+            )
+        eventually(lambda: self._process.poll() is not None or '"serving"' in log.read_text())
+        assert self._process.poll() is None, log.read_text()
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+    def send(self, stream, payloads_by_device):
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.connect(self._address.host, self._address.port)
+        for device, payload in payloads_by_device.items():
+            message = client.publish(f"fleetdrill/{device}/{stream}", payload, qos=1)
+            while not message.is_published():
+                assert client.loop() == 0
+        client.disconnect()
+
+    def send_warm_reading(self, device, sample=0):
+        """The excursion began with sample 0."""
+        live = live_now(time.time(), sample=sample)
+        live.celsius, live.out_since_ms = [12.0], {0: 0}
+        self.send("live", {device: encode(live)})

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from scheduling import SECRET
@@ -132,3 +133,11 @@ def test_the_latest_of_the_missed_times_stands_for_them_all():
     assert due_s == seconds("2026-06-20T02:30+02:00")
     assert nightly.next_due_s(due_s) > now_s
     assert Job(every="10s", steps=[{"notify": "hi"}]).last_due_s(100, 137) == 130
+
+
+def test_the_documented_file_loads(scheduler, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/schedule.md").read_text("utf-8")
+    monkeypatch.setenv("SMTP_PASSWORD", SECRET)
+    monkeypatch.setenv("PAGER_TOKEN", SECRET)
+    scheduler.write(page.split("```toml\n")[1].split("```")[0])
+    assert list(scheduler.jobs.all_triggers()) == ["temperature alarm", "big-gap"]

@@ -90,8 +90,8 @@ def test_one_worker_takes_a_run_and_cancel_stops_its_drill(scheduler, webhook, f
         jobs.drill.steps = [{{ run = "small.toml --plugin held.py" }}, {{ notify = "done" }}]
     """)
     (scheduler.folder / "hold").touch()
-    cloud = {"DBOS__CLOUD": "true", "DBOS__CONDUCTOR_URL": "ws://127.0.0.1:1"}
-    scheduler.serve(env=os.environ | cloud)
+    # If DBOS saw this, it would refuse to start without its cloud's other settings.
+    scheduler.serve(env=os.environ | {"DBOS__CLOUD": "true"})
     first = json.loads(fleetdrill("schedule", "start", "jobs.toml", "drill", "--json").stdout)["id"]
     drill_and_broker = held_processes(scheduler)
     second, third = scheduler.start("drill"), scheduler.start("drill")

@@ -31,7 +31,7 @@ def test_an_event_that_meets_its_condition_acts_once(scheduler, store, webhook, 
     scheduler.write(f"""
         backend.store = "sqlite:///fleet.db"
         channels.hook = "{webhook.url}"
-        jobs.look.steps = [{{ notify = "Look at {{device}}" }}]
+        jobs.look.steps = [{{ reconcile = "{{device}} --store sqlite:///fleet.db" }}]
         [triggers.big-gap]
         on = "gap"
         when = {{ blocks.at_least = 4, cause = ["corrupt", "full"] }}
@@ -50,12 +50,12 @@ def test_an_event_that_meets_its_condition_acts_once(scheduler, store, webhook, 
     store.commit(Batch(pages=[page("while-down")]), time.time())
     scheduler.drain()
     assert sorted(webhook.titles) == [
+        "Data alert: FAIL: look, step 1 (reconcile)",
         "Data alert: gap on big",
-        "Note: look",
         "Temperature alarm: while-down channel 0 is at 11.5 °C",
     ]
-    assert any(post["message"].startswith("Look at big") for post in webhook.posts)
     (run,) = scheduler.runs()
+    assert run.steps[0].attempts[0].detail.endswith("big: gaps: 1")
     logged = json.loads(fleetdrill("schedule", "events", "jobs.toml", "--json").stdout)["events"]
     (fired,) = [each for each in logged if each["trigger"] == "big-gap"]
     assert (fired["run"], fired["event"]["details"]["blocks"]) == (run.id, 4)

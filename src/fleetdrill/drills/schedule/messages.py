@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from fleetdrill.drills.exports.table.zones import show_time
 from fleetdrill.drills.reports.page import REPORT
+from fleetdrill.drills.run_folder import RESULT
 from fleetdrill.drills.schedule.outcome import Outcome, StepVerdict, worst
 from fleetdrill.drills.schedule.steps import COMMANDS, Step
 
@@ -70,7 +71,8 @@ def _about_run(
             lines.append(indent(outcome["detail"], "   "))
     message = Message(title=title, body="\n".join(lines), tone=tone)
     if reported and "folder" in reported:
-        message["report"] = str(Path(reported["folder"], REPORT))
+        page = Path(reported["folder"], REPORT)
+        message["report"] = str(page if page.is_file() else page.with_name(RESULT))
         message["body"] += f"\n\nResults: {reported['folder']}"
     return message
 

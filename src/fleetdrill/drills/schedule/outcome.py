@@ -13,6 +13,10 @@ from fleetdrill.drills.verdict import EXIT_CODES, Clause
 StepVerdict = Literal["pass", "fail", "inconclusive", "error"]
 _WORST_FIRST: tuple[StepVerdict, ...] = ("fail", "error", "inconclusive", "pass")
 _MOST_LINES = 20
+_UNACCOUNTED = (
+    *("gaps", "missing", "pending", "conflicts"),
+    *("conflicting_readings", "missing_rows", "stray_rows"),
+)
 
 
 class Outcome(TypedDict):
@@ -35,7 +39,8 @@ def outcome_of(command: str, exit_code: int, printed: bytes, last_error_line: st
         if command == "records" and exit_code == 0:
             return _of_records(result["series"])
         if EXIT_CODES[result["verdict"]] == exit_code:
-            return Outcome(verdict=result["verdict"], detail=_listed(_findings(result)))
+            lines = _accounts(result) if command == "reconcile" else _findings(result)
+            return Outcome(verdict=result["verdict"], detail=_listed(lines))
     except (ValueError, KeyError, TypeError):
         pass
     ending = f"killed by signal {-exit_code}" if exit_code < 0 else f"exit code {exit_code}"
@@ -52,6 +57,16 @@ def _findings(result: dict[str, Any]) -> list[str]:
         lines.append(f"not checked: {', '.join(unchecked)}")
     if result.get("best"):
         lines.append("best: " + ", ".join(f"{k}={v}" for k, v in result["best"].items()))
+    return lines
+
+
+def _accounts(result: dict[str, Any]) -> list[str]:
+    lines = ["there are no readings to account for"] if result["empty"] else []
+    for account in result["devices"]:
+        found = {key.replace("_", " "): account[key] for key in _UNACCOUNTED if account[key]}
+        counts = [f"{key}: {len(n) if isinstance(n, list) else n}" for key, n in found.items()]
+        if counts:
+            lines.append(f"{account['device']}: {', '.join(counts)}")
     return lines
 
 

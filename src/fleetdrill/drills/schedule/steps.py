@@ -114,8 +114,9 @@ def check_command(step: Step) -> None:
             raise BadInput("--virtual cannot go with --broker")
     if step.kind == "sla" and bool(given["outage"]) == bool(given["outages"]):
         raise BadInput("give either --outage START END or --outages FILE")
-    source = given.get("source") or ""
-    if store := given.get("store") or ("://" in source and source):
+    store = given.get("store") or given.get("source") or ""
+    # Commands that only read a store take a file or a run's folder too.
+    if "://" in store or (store and step.kind == "run"):
         lasting_url(store)
     if given.get("queue"):
         open_queue(given["queue"], fleet="", consumer="")  # connects to nothing yet

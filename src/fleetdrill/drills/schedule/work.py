@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from fleetdrill.drills.exports.table.zones import show_time
+from fleetdrill.drills.run_folder import RESULT
 from fleetdrill.drills.schedule.outcome import CANCELLED, Outcome, outcome_of
 from fleetdrill.drills.schedule.steps import Step, command_named
 from fleetdrill.drills.units import show_duration
@@ -65,7 +66,7 @@ def run_command(
     if outcome["verdict"] != "error":
         if not has_out:
             folder.mkdir()
-            (folder / "result.json").write_bytes(result)
+            (folder / RESULT).write_bytes(result)
         outcome["folder"] = str(folder)
     return outcome
 
