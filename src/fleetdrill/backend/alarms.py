@@ -1,5 +1,6 @@
 """Who gets paged: only for a fresh live reading, and once an excursion."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from math import inf
 
@@ -10,6 +11,18 @@ from fleetdrill.wire.messages import Live
 
 Pager = Callable[[Page], None]
 
+MOST_REMEMBERED = 200_000
+
+
+class _Recent(OrderedDict[tuple[object, ...], float]):
+    """Forgets what has gone unseen for longest. An excursion under way is seen all the time."""
+
+    def note(self, key: tuple[object, ...], seen_s: float) -> None:
+        self[key] = seen_s
+        self.move_to_end(key)
+        if len(self) > MOST_REMEMBERED:
+            self.popitem(last=False)
+
 
 class AlarmEngine:
     def __init__(
@@ -18,9 +31,9 @@ class AlarmEngine:
         self._fresh_within_ms = fresh_within_s * 1000
         self._drift = worst_drift(max_drift_ppm)
         self._pager = pager
-        self._paged = {page[:5] for page in earlier}
+        self._paged = _Recent((page[:5], page.paged_at_s) for page in earlier)
         # For each device and channel, when the excursion last paged for was last seen.
-        self._last_seen_s: dict[tuple[str, int], float] = {}
+        self._last_seen_s = _Recent()
 
     def is_fresh(self, live: Live, now_s: float) -> bool:
         """Whether the reading is fresh even if its time is as wrong as it can be."""
@@ -38,10 +51,10 @@ class AlarmEngine:
         last_seen_s = self._last_seen_s.get((device, spell.channel), -inf)
         # A reboot gives an excursion a new start, but does not make it a new excursion.
         if began_s - last_seen_s < apart_from_s(live.period_ms / 1000):
-            self._paged.add((device, spell.generation, spell.boot, spell.channel, since_ms))
+            self._paged.note((device, spell.generation, spell.boot, spell.channel, since_ms), now_s)
         elif not self._page_once(device, spell, since_ms, now_s):
             return
-        self._last_seen_s[device, spell.channel] = now_s
+        self._last_seen_s.note((device, spell.channel), now_s)
 
     def on_history(self, device: str, spell: Spell, now_s: float) -> None:
         """History is recorded, and pages nobody."""
@@ -51,8 +64,9 @@ class AlarmEngine:
         if (spell.last_mono_ms - since_ms) / 1000 < counts_from_s(spell.alarm_after_s):
             return False
         excursion = device, spell.generation, spell.boot, spell.channel, since_ms
-        if excursion not in self._paged:
-            self._paged.add(excursion)
+        is_new = excursion not in self._paged
+        self._paged.note(excursion, now_s)
+        if is_new:
             worst = max(spell.lowest_celsius, spell.highest_celsius, key=abs)
             self._pager(Page(*excursion, spell.last_sample, worst, now_s))
         return True

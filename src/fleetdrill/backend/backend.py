@@ -1,7 +1,6 @@
 """The backend: alarms on arrival, then batches into the store, then acks, and a tempo to match."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
@@ -13,9 +12,13 @@ from fleetdrill.backend.alarms import AlarmEngine, Pager
 from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.excursions import LimitsOf, spells_in_live
 from fleetdrill.backend.inbox import Inbox, set_aside
-from fleetdrill.backend.ledger import Batch, Page, Spell, StoreError, StreamId
+from fleetdrill.backend.ledger import Acks, Page, Spell
+from fleetdrill.backend.orders import SignedTempo, read_signed
+from fleetdrill.backend.relay import RETRY_EVERY_S, Relay
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.tempo import TempoController
+from fleetdrill.backend.troubles import Troubles
+from fleetdrill.backend.writer import NOTABLE_LAG_S, Storage, Writer
 from fleetdrill.broker.transport import BrokerError, Connection, Transport
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import (
@@ -31,13 +34,9 @@ from fleetdrill.wire.messages import (
 )
 from fleetdrill.wire.topics import ACK, DEVICE_ID, LIVE, Topics
 
-BATCH_EVERY_S = 0.5
-# A writer that is behind takes larger batches, of up to this share of its lag.
-BATCH_SHARE_OF_LAG = 0.02
-RETRY_EVERY_S = 1.0
 TEMPO_CHECK_EVERY_S = 2.0
-
-log = logging.getLogger(__name__)
+# Three topics for each device of the largest fleet. Past that, the cache starts afresh.
+MOST_ROUTES = 650_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,9 @@ class BackendConfig:
     fresh_within_s: float = 60.0
     alarm_engine: type[AlarmEngine] = AlarmEngine
     capacity: Capacity = field(default_factory=Capacity)
+    takes_orders: bool = False
+    # Names an extra writer, which hears no device and sets no tempo: it only empties the queue.
+    writer_name: str | None = None
 
 
 def _ignore(*_: object) -> None:
@@ -78,32 +80,44 @@ class Backend:
         self,
         config: BackendConfig,
         transport: Transport,
-        store: Store,
+        store: Store | Storage,
         utc_s: Callable[[], float],
         listeners: Listeners,
     ) -> None:
         self._config = config
         self._transport = transport
-        self._store = store
+        self._storage = storage = store if isinstance(store, Storage) else Storage.of(store)
         self._utc_s = utc_s
         self._listeners = listeners
         self._loop = asyncio.get_running_loop()
         self._alarms = config.alarm_engine(
-            config.fresh_within_s, store.settings.max_drift_ppm, store.pages(), self._on_page
+            config.fresh_within_s,
+            storage.settings.max_drift_ppm,
+            storage.earlier_pages,
+            self._on_page,
         )
-        self._inbox = Inbox(config.limits_of, self._on_history_spell)
-        self._tempo = TempoController(config.tempo_per_s, config.tempo_busy_per_s)
-        self._connection: Connection | None = None
+        self.troubles = troubles = Troubles()
+        self.inbox = inbox = Inbox(config.limits_of, self._on_history_spell)
+        self.relay = relay = (
+            Relay(storage.queue, inbox, utc_s, troubles, self.call_roll) if storage.queue else None
+        )
+        # Where history and status messages go from the broker.
+        self.arrivals = relay.arrivals if relay else inbox.queue
+        self._has_arrivals = relay.has_work if relay else inbox.has_work
+        self.writer = Writer(storage, inbox, relay, config.capacity, utc_s, troubles)
+        self.tempo = TempoController(config.tempo_per_s, config.tempo_busy_per_s)
+        self._order: SignedTempo | None = None
         self._epoch = 0
+        self._connection: Connection | None = None
         self._routes: dict[str, _Route] = {}
-        self._writing_since_s = inf
-        self._has_work, self._may_be_busy = asyncio.Event(), asyncio.Event()
+        self._is_listening = not config.writer_name
         self.connected = asyncio.Event()
 
     @property
     def oldest_arrival_s(self) -> float:
         """When the oldest uncommitted message arrived; infinite if there is none."""
-        return min(self._writing_since_s, self._inbox.oldest_arrival_s)
+        own_s = self.writer.oldest_own_arrival_s
+        return min(own_s, self.relay.oldest_arrival_s) if self.relay else own_s
 
     @property
     def lag_s(self) -> float:
@@ -112,26 +126,44 @@ class Backend:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._stay_connected())
-            tasks.create_task(self._write())
+            tasks.create_task(self.writer.run(self._on_commit))
             tasks.create_task(self._keep_tempo())
+            if self.relay:
+                tasks.create_task(self.relay.run())
+
+    def call_roll(self) -> None:
+        """Ask every device to say hello, and to resend what it has in flight."""
+        self._epoch = max(round(self._utc_s() * 1000), self._epoch + 1)
+        self._publish_tempo()
+
+    def stop_listening(self) -> None:
+        """Take nothing new, but go on storing and acknowledging what has come."""
+        self._is_listening = False
+        self._routes.clear()
+        if self.relay:
+            self.relay.is_taking = False
 
     async def _stay_connected(self) -> None:
-        topics = self._config.topics
+        config, topics = self._config, self._config.topics
         while True:
             lost = asyncio.Event()
             try:
                 self._connection = await self._transport.connect(
-                    f"{topics.prefix}/backend", self._on_message, lost.set
+                    f"{topics.prefix}/{config.writer_name or 'backend'}", self._on_message, lost.set
                 )
-                await self._connection.subscribe(*topics.from_devices())
-                # A restarted broker has forgotten the tempo, and devices may have gone unheard.
-                self._epoch = round(self._utc_s() * 1000)
-                self._publish_tempo()
+                if self._is_listening:
+                    if config.takes_orders:
+                        # First, so that a retained order has come before it is overwritten.
+                        await self._connection.subscribe(topics.tempo)
+                    await self._connection.subscribe(*topics.from_devices())
                 self.connected.set()
+                self.troubles.clear("broker")
+                # A restarted broker has forgotten the tempo, and devices may have gone unheard.
+                self.call_roll()
                 await lost.wait()
-                log.warning("lost the broker")
+                self.troubles.report("broker", "lost the broker")
             except BrokerError as error:
-                log.warning("%s", error)
+                self.troubles.report("broker", error)
             finally:
                 self.connected.clear()
                 if self._connection:
@@ -140,7 +172,9 @@ class Backend:
             await asyncio.sleep(RETRY_EVERY_S)
 
     def _on_message(self, topic: str, payload: bytes) -> None:
-        inbox, route = self._inbox, self._routes.get(topic) or self._route(topic)
+        inbox, route = self.inbox, self._routes.get(topic)
+        if not route and not (route := self._route(topic, payload)):
+            return
         try:
             if not route.device:
                 raise WireError("the topic holds no valid device id")
@@ -149,31 +183,40 @@ class Backend:
             elif len(payload) > MAX_PAYLOAD_BYTES:
                 raise oversized(payload)
             else:
-                if not inbox.queue:
-                    self._has_work.set()
-                inbox.queue.append((self._loop.time(), route.device, route.stream, payload))
+                if not self.arrivals:
+                    self._has_arrivals.set()
+                self.arrivals.append((self._loop.time(), route.device, route.stream, payload))
                 return
         except WireError as error:
             rejected = set_aside(route.device or topic, route.stream, error, payload)
             inbox.open_batch.set_aside.append(rejected)
         if inbox.opened_at_s == inf:
-            self._open_batch()
+            self.open_batch()
 
-    def _open_batch(self) -> None:
-        self._inbox.opened_at_s = min(self._inbox.opened_at_s, self._loop.time())
-        self._has_work.set()
+    def open_batch(self) -> None:
+        """Have the writer commit soon, even if nothing else arrives."""
+        self.inbox.opened_at_s = min(self.inbox.opened_at_s, self._loop.time())
+        self.inbox.has_work.set()
 
-    def _route(self, topic: str) -> _Route:
+    def _route(self, topic: str, payload: bytes) -> _Route | None:
+        """None if the message needs nothing more."""
+        if not self._is_listening:
+            return None
+        if topic == self._config.topics.tempo:
+            self._on_order(read_signed(payload))
+            return None
         device, stream = self._config.topics.split(topic)
         route = _Route(device, intern(stream), self._config.limits_of(device))
         if DEVICE_ID.fullmatch(device):
+            if len(self._routes) >= MOST_ROUTES:
+                self._routes.clear()
             self._routes[topic] = route
         else:
             route.device = ""
         return route
 
     def _on_live(self, route: _Route, live: Live) -> None:
-        batch, device, limits = self._inbox.open_batch, route.device, route.limits
+        batch, device, limits = self.inbox.open_batch, route.device, route.limits
         self._listeners.on_live(device, live)
         batch.live.append((device, live))
         if route.last_anchor != live.anchor:
@@ -190,58 +233,44 @@ class Backend:
         self._alarms.on_history(device, spell, self._utc_s())
 
     def _on_page(self, page: Page) -> None:
-        self._inbox.open_batch.pages.append(page)
-        self._open_batch()
+        if self._storage.keep_page:
+            self._storage.keep_page(page)
+        else:
+            self.inbox.open_batch.pages.append(page)
+            self.open_batch()
         self._listeners.on_page(page)
 
-    async def _write(self) -> None:
-        inbox, capacity, loop = self._inbox, self._config.capacity, self._loop
-        while True:
-            if inbox.oldest_arrival_s == inf:
-                self._has_work.clear()
-                await self._has_work.wait()
-            if (gather_s := inbox.oldest_arrival_s + BATCH_EVERY_S - loop.time()) > 0:
-                await asyncio.sleep(gather_s)
-            lag_s = self.lag_s
-            self._writing_since_s = inbox.oldest_arrival_s
-            batch, *size = inbox.take(
-                *capacity.room(max(BATCH_EVERY_S, lag_s * BATCH_SHARE_OF_LAG))
-            )
-            wanted = await self._commit(batch, *size)
-            self._listeners.on_commit(self.lag_s)
-            self._writing_since_s = inf
-            if self._connection:
-                publish, topics = self._connection.publish, self._config.topics
-                for (device, generation), sequence in wanted.items():
-                    publish(topics.of(device, ACK), encode(Ack(1, generation, sequence)))
-
-    async def _commit(self, batch: Batch, messages: int, readings: int) -> dict[StreamId, int]:
-        """Keeps trying: nothing is acknowledged before it is stored."""
-        capacity = self._config.capacity
-        while True:
-            write_s = capacity.write_s(messages, readings)
-            if self.lag_s + write_s > TEMPO_CHECK_EVERY_S:
-                self._may_be_busy.set()
-            await asyncio.sleep(write_s)
-            try:
-                if capacity.write_fails():
-                    raise StoreError("the store failed: a modelled write failure")
-                return self._store.commit(batch, self._utc_s())
-            except StoreError as error:
-                log.warning("%s", error)
-            await asyncio.sleep(RETRY_EVERY_S)
+    def _on_commit(self, wanted: Acks, lag_s: float) -> None:
+        self._listeners.on_commit(lag_s)
+        if wanted and self._connection:
+            publish, topics = self._connection.publish, self._config.topics
+            for (device, generation), sequence in wanted.items():
+                publish(topics.of(device, ACK), encode(Ack(1, generation, sequence)))
 
     async def _keep_tempo(self) -> None:
+        # A real server can stall at any moment; a modelled one says so beforehand.
+        may_sleep = not (self._storage.run or self.relay)
         while True:
-            if self._tempo.is_normal and self.lag_s < TEMPO_CHECK_EVERY_S:
-                self._may_be_busy.clear()
-                await self._may_be_busy.wait()
+            if may_sleep and self.tempo.is_normal and self.lag_s < NOTABLE_LAG_S:
+                self.writer.may_be_busy.clear()
+                await self.writer.may_be_busy.wait()
             await asyncio.sleep(TEMPO_CHECK_EVERY_S)
-            if self._tempo.observe(self.lag_s, self._loop.time()):
+            if self.tempo.observe(self.lag_s, self._loop.time()) and not self._order:
                 self._publish_tempo()
 
+    def _on_order(self, tempo: SignedTempo | None) -> None:
+        """Its own messages come back too; only one from before it started is news."""
+        if tempo and (tempo.by == "operator" or not self._epoch):
+            self._order = tempo if tempo.manual else None
+            self._publish_tempo()
+
     def _publish_tempo(self) -> None:
-        if self._connection:
-            tempo = Tempo(1, self._tempo.rate_per_s, self._config.jitter_s, self._epoch)
+        if self._connection and self._is_listening and self.connected.is_set():
+            jitter_s, order = self._config.jitter_s, self._order
+            tempo = (
+                SignedTempo(1, order.rate, jitter_s, self._epoch, manual=True)
+                if order
+                else Tempo(1, self.tempo.rate_per_s, jitter_s, self._epoch)
+            )
             self._connection.publish(self._config.topics.tempo, encode(tempo), retain=True)
             self._listeners.on_tempo(tempo)

@@ -38,3 +38,10 @@ class Capacity:
 
     def write_fails(self) -> bool:
         return any(self.chance.random() < slowdown.fail_rate for slowdown in self.slowdowns)
+
+
+class RealCapacity(Capacity):
+    """No model, only batches small enough for live data to follow close behind."""
+
+    def room(self, budget_s: float) -> tuple[float, float]:
+        return 5000, 100_000

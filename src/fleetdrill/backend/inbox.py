@@ -1,5 +1,6 @@
 """Messages that wait for the writer, and how they become a batch."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from math import inf
@@ -12,9 +13,14 @@ from fleetdrill.wire.topics import HISTORY
 
 KEPT_PAYLOAD_BYTES = 4096
 
+# A message's time of arrival, device, stream and payload.
+Arrival = tuple[float, str, str, bytes]
+
 
 def set_aside(device: str, stream: str, reason: object, payload: bytes) -> SetAside:
-    return SetAside(device[:200], stream, str(reason), payload[:KEPT_PAYLOAD_BYTES])
+    # PostgreSQL refuses a NUL in text, and the batch would fail for ever.
+    device, stream, why = (text[:200].replace("\0", "?") for text in (device, stream, str(reason)))
+    return SetAside(device, stream, why, payload[:KEPT_PAYLOAD_BYTES])
 
 
 class Inbox:
@@ -25,8 +31,8 @@ class Inbox:
         self._on_spell = on_spell
         self.open_batch = Batch()
         self.opened_at_s = inf
-        # The time of arrival, device, stream and payload of each message.
-        self.queue: deque[tuple[float, str, str, bytes]] = deque()
+        self.queue: deque[Arrival] = deque()
+        self.has_work = asyncio.Event()
 
     @property
     def oldest_arrival_s(self) -> float:

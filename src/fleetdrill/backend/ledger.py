@@ -7,7 +7,8 @@ from msgspec import Struct
 from fleetdrill.backend.events import Notice
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
 from fleetdrill.errors import CouldNotRun
-from fleetdrill.wire.messages import Anchor, Gap, Hello, Live
+from fleetdrill.wire.blocks import Block, decode_block
+from fleetdrill.wire.messages import Anchor, Gap, Hello, Live, WireError
 
 StreamId = tuple[str, int]  # a device and a generation
 Acks = dict[StreamId, int]  # the next sequence wanted
@@ -79,6 +80,14 @@ class Batch(Struct):
     set_aside: list[SetAside] = []
     # Events that no row of the ledger stands for.
     notices: tuple[Notice, ...] = ()
+
+
+def readable_block(payload: bytes) -> Block | None:
+    """None for a stored block that is kept raw, for a later version to read."""
+    try:
+        return decode_block(payload)
+    except WireError:
+        return None
 
 
 # Boot, sample, mono_ms, wall_ms, the time of storing, and °C as little-endian doubles.

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +120,16 @@ class Store:
             [Spell(generation, *row[1:]) for row in rows("*", "spells", "boot, channel")],
             hello,
         )
+
+    def live_period_s(self, key: int) -> float:
+        """The least spacing of a stream's newest live messages; 0 if it is not known."""
+        rows = self.query(
+            "SELECT boot, mono_ms FROM live WHERE stream = ?"
+            " ORDER BY boot DESC, sample DESC LIMIT 4",
+            key,
+        )
+        steps_ms = [newer[1] - older[1] for newer, older in pairwise(rows) if newer[0] == older[0]]
+        return float(min(steps_ms, default=0)) / 1000
 
     def pages(self, newest: int = _NO_LIMIT) -> list[Page]:
         """Oldest first."""

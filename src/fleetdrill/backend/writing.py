@@ -5,11 +5,20 @@ from array import array
 from fleetdrill.backend import events
 from fleetdrill.backend.database import Database, Row
 from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, StoreError, StreamId
-from fleetdrill.wire.messages import encode
+from fleetdrill.wire.messages import Gap, encode
 
 _PAGES = "pages (stream, boot, channel, since_mono_ms, sample, celsius, paged_at_s)"
 _SET_ASIDE = "set_aside (fleet, device, stream_name, reason, payload, stored_at_s)"
 _MOST_CACHED_KEYS = 500_000
+
+
+def lost_blocks(db: Database, key: int, gap: Gap) -> int:
+    """A device whose acks went astray may give up blocks that are in fact stored."""
+    stored: int = db.execute(
+        "SELECT count(*) FROM blocks WHERE stream = ? AND sequence >= ? AND sequence < ?",
+        (key, gap.first, gap.end),
+    ).fetchone()[0]
+    return gap.end - gap.first - stored
 
 
 class StreamKeys(dict[StreamId, int]):
@@ -120,12 +129,7 @@ class BatchWriter:
             )
         wanted = self._write_blocks(batch, now_s)
         for device, gap in batch.gaps:
-            # A device whose acks were lost may give up blocks that are in fact stored.
-            (stored,) = db.execute(
-                "SELECT count(*) FROM blocks WHERE stream = ? AND sequence >= ? AND sequence < ?",
-                (keys[device, gap.generation], gap.first, gap.end),
-            ).fetchone()
-            if lost := gap.end - gap.first - stored:
+            if lost := lost_blocks(db, keys[device, gap.generation], gap):
                 self._notices.append(events.gap_notice(device, gap, lost))
         return wanted
 

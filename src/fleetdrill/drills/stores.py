@@ -1,34 +1,70 @@
-"""Store URLs."""
+"""Store and queue URLs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from fleetdrill.backend import sqlite
+from fleetdrill.backend.database import Database
 from fleetdrill.backend.ledger import FleetSettings
-from fleetdrill.backend.sqlite import connect
+from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.store import Store, fleets_in
-from fleetdrill.errors import BadInput
+from fleetdrill.errors import BadInput, CouldNotRun
+
+if TYPE_CHECKING:
+    from fleetdrill.backend.redis_queue import RedisQueue
 
 _SQLITE = "sqlite:///"
+_POSTGRES = ("postgresql://", "postgres://")
+
+
+@contextmanager
+def needing_extra(extra: str, for_what: str) -> Iterator[None]:
+    """Around the import of an optional dependency."""
+    try:
+        yield
+    except ImportError:
+        raise CouldNotRun(f"{for_what} needs: pip install 'fleetdrill[{extra}]'") from None
+
+
+def is_postgres(url: str) -> bool:
+    return url.startswith(_POSTGRES)
 
 
 def _path(url: str) -> Path:
     if not url.startswith(_SQLITE) or url == _SQLITE:
-        raise BadInput("a store URL is sqlite:///relative/path or sqlite:////absolute/path")
+        raise BadInput(
+            "a store URL is sqlite:///relative/path, sqlite:////absolute/path "
+            "or postgresql://host/database"
+        )
     return Path(url.removeprefix(_SQLITE))
 
 
 def lasting_url(url: str) -> str:
-    """The URL as a result keeps it: good from any folder."""
+    """The URL as a result keeps it: good from any folder, and with no login."""
+    if is_postgres(url):
+        return str(ServerUrl.parse(url, "store"))
     return f"{_SQLITE}{_path(url).resolve()}"
+
+
+def _database(url: str, create: bool) -> Database:
+    if not is_postgres(url):
+        return sqlite.connect(_path(url), create)
+    with needing_extra("postgres", "a PostgreSQL store"):
+        from fleetdrill.backend.postgres.database import Postgres
+    return Postgres(ServerUrl.parse(url, "store"), create)
 
 
 def create_store(url: str | None, fleet: str, settings: FleetSettings) -> Store:
     """A fleet's store for writing; in memory if there is no URL."""
-    return Store(connect(_path(url) if url else None, create=True), fleet, settings)
+    db = _database(url, create=True) if url else sqlite.connect(None, create=True)
+    return Store(db, fleet, settings)
 
 
 def open_store(url: str, fleet: str | None) -> Store:
     """A store that exists. The fleet need not be named if it holds only one."""
-    db = connect(_path(url), create=False)
+    db = _database(url, create=False)
     if fleet is None:
         fleets = fleets_in(db)
         if len(fleets) != 1:
@@ -38,3 +74,12 @@ def open_store(url: str, fleet: str | None) -> Store:
             )
         (fleet,) = fleets
     return Store(db, fleet)
+
+
+def open_queue(url: str, fleet: str, consumer: str) -> "RedisQueue":
+    """It connects when first used."""
+    if not url.startswith(("redis://", "rediss://")):
+        raise BadInput("a queue URL is redis://host or, with TLS, rediss://host")
+    with needing_extra("redis", "a Redis queue"):
+        from fleetdrill.backend.redis_queue import RedisQueue
+    return RedisQueue(ServerUrl.parse(url, "queue"), fleet, consumer)

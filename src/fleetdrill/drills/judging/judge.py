@@ -19,6 +19,7 @@ from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
 from fleetdrill.drills.result import Details, DeviceFigures, Finding, GroupResult, Result
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.truth import DeviceTruth
+from fleetdrill.drills.units import show_duration
 from fleetdrill.drills.verdict import overall
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Ending, World
@@ -80,11 +81,25 @@ def judge(
     return Outcome(result, Details(timeline.build(), figures))
 
 
+def _real_capacity(world: World, store: Store, route: Route) -> list[str]:
+    servers = world.servers
+    real = ["Redis"] * servers.has_queue + ["PostgreSQL"] * (store.db.product == "PostgreSQL")
+    if not real:
+        return []
+    if route.virtual:
+        return [f"The data really passed through {' and '.join(real)}, but took none of the time."]
+    note = f"The capacity of {' and '.join(real)} was real: that time came on top of the model's."
+    if servers.is_store_timed:
+        note += f" The longest real commit took {show_duration(servers.longest_commit_s)}."
+    return [note]
+
+
 def _notes(world: World, store: Store, route: Route) -> list[str]:
     backend, cloud = world.scenario.backend, world.cloud
     notes = [
         f"The links and the backend's capacity ({backend.messages_per_s:,g} messages/s, "
-        f"{backend.readings_per_s:,g} readings/s) were modelled."
+        f"{backend.readings_per_s:,g} readings/s) were modelled.",
+        *_real_capacity(world, store, route),
     ]
     if not route.virtual and not route.runs_at_true_speed:
         notes.append(

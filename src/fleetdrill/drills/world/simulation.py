@@ -26,6 +26,7 @@ from fleetdrill.drills.world.ending import (
 )
 from fleetdrill.drills.world.fleet import start_fleet
 from fleetdrill.drills.world.network import Network, Route, open_network
+from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
 from fleetdrill.drills.world.witness import Watch, Witness
 from fleetdrill.firmware_sim.cloud import Cloud
@@ -53,6 +54,7 @@ class World:
     service: Service
     devices: list[Device]
     witness: Witness
+    servers: Servers
 
 
 @dataclass
@@ -81,11 +83,11 @@ def simulate(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, End
         try:
             return runner.run(_play(scenario, store, setup))
         except ExceptionGroup as group:
-            raise _first_leaf(group) from None
+            raise first_leaf(group) from None
 
 
-def _first_leaf(error: Exception) -> Exception:
-    return _first_leaf(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+def first_leaf(error: Exception) -> Exception:
+    return first_leaf(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
 
 
 @contextmanager
@@ -109,12 +111,15 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         return start_s + now_s()
 
     async with AsyncExitStack() as stack:
+        servers = await stack.enter_async_context(
+            open_servers(store, setup.queue_url, setup.route.virtual, loop)
+        )
         network = await stack.enter_async_context(open_network(setup.route, plan, topics, loop))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         witness = Witness(loop, scenario.sla)
         config = _backend_config(scenario, plan, topics)
         service = Service(
-            lambda: Backend(config, network.transport, store, utc_s, witness.listeners),
+            lambda: Backend(config, network.transport, servers.storage(), utc_s, witness.listeners),
             store,
             config.capacity,
             network.brokers,
@@ -125,12 +130,14 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         for index, device in enumerate(devices):
             witness.watches[device.id] = Watch(device, plan.returns(index))
         injection.schedule(plan.hits, devices, service, Random(f"{scenario.seed}/flash"), loop)
-        world = World(scenario, plan, loop, topics, network, cloud, service, devices, witness)
+        world = World(
+            scenario, plan, loop, topics, network, cloud, service, devices, witness, servers
+        )
         if setup.prepare:
             setup.prepare(world)
 
         ending = await _run_to_the_end(world)
-        ending.slip_s = network.slip_s()
+        ending.slip_s = max(network.slip_s(), servers.longest_commit_s)
         service.stop_backend()
         for device in devices:
             if device.running:

@@ -1,0 +1,1 @@
+"""PostgreSQL and TimescaleDB as a store's database. Needs the extra `postgres`."""

@@ -1,0 +1,120 @@
+"""PostgreSQL behind the `Database` interface. It connects again after the server has been away."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
+
+from fleetdrill.backend.database import EVENTS, Row
+from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
+from fleetdrill.backend.logins import ServerUrl
+from fleetdrill.backend.postgres.connecting import LOCK_SPACE, Connection, connect, describe
+from fleetdrill.backend.postgres.projection import Additions, Projection
+
+# In order of name, so that two writers cannot each hold what the other waits for.
+_LOCK_DEVICES = """
+INSERT INTO device_locks SELECT %s, device FROM unnest(%s::text[]) AS device ORDER BY device
+ON CONFLICT (fleet, device) DO UPDATE SET device = excluded.device WHERE false"""
+
+
+class _ArrayAsBytes(Dumper):
+    oid = psycopg.adapters.types["bytea"].oid
+    format = Format.BINARY
+
+    def dump(self, obj: "array[float]") -> bytes:
+        return obj.tobytes()
+
+
+def _insert_new(table: str, rows: Sequence[Row]) -> str:
+    return f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(rows[0]))}) ON CONFLICT DO NOTHING"
+
+
+class Postgres:
+    product = "PostgreSQL"
+    errors: type[Exception] = psycopg.Error
+    listed_integers = "(SELECT value::bigint FROM json_array_elements_text(?::json))"
+
+    def __init__(self, url: ServerUrl, create: bool) -> None:
+        self._url = url
+        self._in_transaction = False
+        self._added = Additions()
+        self._connection = self._connect(create)
+
+    def _connect(self, create: bool) -> Connection:
+        connection = connect(self._url, create)
+        connection.adapters.register_dumper(array, _ArrayAsBytes)
+        return connection
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection.broken and not self._in_transaction:
+            self._connection = self._connect(create=False)
+        return self._connection
+
+    def execute(self, sql: str, parameters: Row = (), /) -> psycopg.Cursor[Any]:
+        return self.connection.execute(sql.replace("?", "%s"), parameters or None, binary=True)
+
+    def executemany(self, sql: str, rows: Iterable[Row], /) -> None:
+        self.connection.cursor().executemany(sql.replace("?", "%s"), rows)
+
+    def append(self, table: str, rows: Sequence[Row]) -> None:
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        if table in ("blocks", "block_conflicts"):
+            self._added.blocks += rows
+
+    def add_new(self, table: str, rows: Sequence[Row]) -> None:
+        cursor = self.connection.cursor()
+        cursor.executemany(_insert_new(table, rows), rows, returning=table == "anchors")
+        if table == "live":
+            self._added.live += rows
+        elif table == "anchors":
+            # Most are repeats, and a new one has an hour of rows rewritten.
+            outcomes = zip(rows, cursor.results(), strict=True)
+            self._added.anchors += [tuple(row[:3]) for row, result in outcomes if result.rowcount]
+
+    def _begin(self, command: str) -> None:
+        self.connection.execute(command)
+        self._in_transaction, self._added = True, Additions()
+
+    def begin_snapshot(self) -> None:
+        self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def begin_batch(self, fleet: str, batch: Batch) -> None:
+        devices = {
+            row[0] for rows in (batch.blocks, batch.live, batch.hellos, batch.gaps) for row in rows
+        }
+        self.lock_devices(fleet, devices | {stream[0] for stream, _, _ in batch.anchors})
+
+    def lock_devices(self, fleet: str, devices: set[str]) -> None:
+        """Start a transaction that has these devices to itself."""
+        self._begin("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if devices:
+            self._connection.execute(_LOCK_DEVICES, (fleet, list(devices)))
+
+    def commit_batch(self, settings: FleetSettings, events: Sequence[Row]) -> None:
+        connection = self._connection
+        Projection(connection, settings).update(self._added)
+        if events:
+            # Held until the commit is visible, so ids become visible in order. It is taken last,
+            # so a page never waits for more than another writer's COMMIT.
+            connection.execute("SELECT pg_advisory_xact_lock(%s, 1)", [LOCK_SPACE])
+            self.add_new(EVENTS, events)
+        connection.commit()
+        self._in_transaction = False
+
+    def abandon(self) -> None:
+        self._in_transaction = False
+        with suppress(psycopg.Error):
+            self._connection.rollback()
+
+    def failure(self, error: Exception) -> StoreError:
+        return StoreError(f"the store at {self._url} failed: {describe(error)}")
+
+    def close(self) -> None:
+        self._connection.close()

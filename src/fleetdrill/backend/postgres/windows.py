@@ -1,0 +1,127 @@
+"""Reading just enough of the ledger to work out a stretch of readings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from fleetdrill.backend.ledger import LiveRow, StreamLedger
+from fleetdrill.backend.postgres.connecting import Connection
+from fleetdrill.backend.store import BLOCK_COLUMNS, LIVE_COLUMNS
+from fleetdrill.wire.blocks import MAX_READINGS
+from fleetdrill.wire.messages import Anchor
+
+# Before and beyond every sample number and every count of milliseconds.
+START, END = -1, 2**60
+
+
+class Window(NamedTuple):
+    """Samples of one boot, both ends included."""
+
+    stream: int
+    boot: int
+    first: int
+    last: int
+
+
+def select(connection: Connection, sql: str, rows: Sequence[Sequence[int]]) -> list[Any]:
+    """Run a query that takes the columns of `rows` as arrays."""
+    if not rows:
+        return []
+    arrays = ["{" + ",".join(map(str, column)) + "}" for column in zip(*rows, strict=True)]
+    table = f"unnest({', '.join(['%s::bigint[]'] * len(arrays))}) WITH ORDINALITY"
+    cursor = connection.execute(sql.format(rows=table), arrays, binary=True)
+    return cursor.fetchall() if cursor.description else []
+
+
+def joined(windows: Iterable[Window]) -> list[Window]:
+    apart: list[Window] = []
+    for window in sorted(windows):
+        if apart and apart[-1][:2] == window[:2] and window.first <= apart[-1].last + 1:
+            apart[-1] = apart[-1]._replace(last=max(apart[-1].last, window.last))
+        else:
+            apart.append(window)
+    return apart
+
+
+# A time depends on the nearest anchor on each side, and on no other.
+_REACH = f"""LATERAL (SELECT
+    coalesce((SELECT max(mono_ms) FROM anchors
+              WHERE stream = w.stream AND boot = w.boot AND mono_ms < w.first), {START}) AS from_ms,
+    coalesce((SELECT min(mono_ms) FROM anchors
+              WHERE stream = w.stream AND boot = w.boot AND mono_ms > w.last), {END}) AS to_ms
+    OFFSET 0) AS reach"""
+_WINDOWS = "{rows} AS w (stream, boot, first, last, number)"
+_MOVED = f"""
+SELECT w.stream, w.boot, moved.* FROM {_WINDOWS}, {_REACH}, LATERAL (
+    SELECT min(first_sample), max(last_sample) FROM (
+        SELECT first_sample, last_sample FROM block_spans WHERE stream = w.stream
+            AND boot = w.boot AND last_mono_ms >= from_ms AND first_mono_ms <= to_ms
+        UNION ALL SELECT sample, sample FROM live
+            WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms
+    ) AS messages HAVING count(*) > 0
+) AS moved"""
+_BLOCKS = f"""
+SELECT number, first_mono_ms, last_mono_ms, found.* FROM {_WINDOWS}, LATERAL (
+    SELECT * FROM block_spans WHERE stream = w.stream AND boot = w.boot
+        AND last_sample BETWEEN w.first AND w.last + {MAX_READINGS} AND first_sample <= w.last
+    OFFSET 0
+) AS span, LATERAL (
+    SELECT false, {BLOCK_COLUMNS} FROM blocks
+        WHERE stream = w.stream AND sequence = span.sequence
+    UNION ALL SELECT true, {BLOCK_COLUMNS} FROM block_conflicts
+        WHERE stream = w.stream AND sequence = span.sequence
+    OFFSET 0
+) AS found"""
+_LIVE = f"""
+SELECT number, found.* FROM {_WINDOWS}, LATERAL (
+    SELECT {LIVE_COLUMNS} FROM live
+    WHERE stream = w.stream AND boot = w.boot AND sample BETWEEN w.first AND w.last OFFSET 0
+) AS found"""
+_ANCHORS = f"""
+SELECT DISTINCT found.* FROM {_WINDOWS}, {_REACH}, LATERAL (
+    SELECT * FROM anchors
+    WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms OFFSET 0
+) AS found"""
+
+
+def moved_by(connection: Connection, anchors: Iterable[tuple[int, int, int]]) -> list[Window]:
+    """The samples whose times change with these new anchors: stream, boot and counter."""
+    points = [(stream, boot, mono_ms, mono_ms) for stream, boot, mono_ms in anchors]
+    return [Window(*row) for row in select(connection, _MOVED, points)]
+
+
+def load(
+    connection: Connection, windows: Sequence[Window], generations: dict[int, int]
+) -> dict[int, StreamLedger]:
+    """For each stream, every message that touches a window, and the anchors that time them."""
+    blocks: defaultdict[int, set[tuple[bool, int, float, bytes]]] = defaultdict(set)
+    live: defaultdict[int, set[LiveRow]] = defaultdict(set)
+    counts_ms = [[end for end in window[2:] if end in (START, END)] for window in windows]
+    for number, first_ms, last_ms, *block in select(connection, _BLOCKS, windows):
+        blocks[windows[number - 1].stream].add(tuple(block))
+        counts_ms[number - 1] += first_ms, last_ms
+    for row in select(connection, _LIVE, windows):
+        live[windows[row[0] - 1].stream].add(row[1:])
+        counts_ms[row[0] - 1].append(row[3])
+
+    ledgers = {
+        stream: StreamLedger(
+            generations[stream],
+            next_sequence=0,
+            blocks=[block[1:] for block in sorted(blocks[stream])],
+            live=sorted(live[stream]),
+            anchors=[],
+            gaps=[],
+            spells=[],
+            hello=None,
+        )
+        for stream in {window.stream for window in windows}
+    }
+    spans_ms = [
+        (window.stream, window.boot, min(counts), max(counts))
+        for window, counts in zip(windows, counts_ms, strict=True)
+        if counts
+    ]
+    for stream, boot, *anchor in select(connection, _ANCHORS, spans_ms):
+        ledgers[stream].anchors.append((boot, Anchor(*anchor)))
+    return ledgers

@@ -1,0 +1,76 @@
+"""Hand-made messages of a device that samples every 15 s, and the batches that they make."""
+
+from math import inf
+
+import numpy as np
+
+from fleetdrill.backend.excursions import spells_in_live
+from fleetdrill.backend.inbox import Inbox
+from fleetdrill.wire.blocks import Block, encode_binary
+from fleetdrill.wire.excursions import Limits
+from fleetdrill.wire.messages import Anchor, Hello, Live, encode
+from fleetdrill.wire.packing import pack
+
+START_S = 1_790_000_000
+PERIOD_MS = 15_000
+GENERATION = 7
+LIMITS = Limits(2, 8)
+FIRST_SYNC = Anchor(0, START_S * 1000, 100)
+
+
+def block(sequence, celsius=5, *, samples=4, channels=3, first=None, boot=1, anchors=(), **fields):
+    first = sequence * samples if first is None else first
+    counts = np.broadcast_to(
+        np.rint(np.multiply(celsius, 16)).astype(np.int16), (samples, channels)
+    )
+    header = {
+        "generation": GENERATION,
+        "mono_ms": first * PERIOD_MS,
+        "period_ms": PERIOD_MS,
+        "wall_ms": START_S * 1000 + first * PERIOD_MS,
+    }
+    return encode_binary(
+        Block(
+            1,
+            sequence=sequence,
+            boot=boot,
+            first_sample=first,
+            counts_per_degree=16,
+            samples=samples,
+            channels=channels,
+            anchors=tuple(anchors),
+            packed=pack(np.ascontiguousarray(counts), [0, samples])[0],
+            **header | fields,
+        )
+    )
+
+
+def live(sample, celsius=5.0, *, boot=1, anchor=FIRST_SYNC):
+    mono_ms = sample * PERIOD_MS
+    wall_ms = START_S * 1000 + mono_ms
+    return Live(1, GENERATION, boot, sample, mono_ms, wall_ms, PERIOD_MS, anchor, [celsius] * 3)
+
+
+def live_now(now_s, celsius=5.0, sample=0):
+    """Taken at this moment."""
+    return live(sample, celsius, anchor=Anchor(sample * PERIOD_MS, round(now_s * 1000), 1))
+
+
+def hello(*, boot=1, anchor=FIRST_SYNC, **fields):
+    health = {"holds_s": None, "bad_sectors": 0, "failed_writes": 0}
+    positions = {"next_sequence": 0, "oldest_sequence": 0, "backlog_blocks": 0}
+    return Hello(1, GENERATION, boot, anchor, **health | positions | fields)
+
+
+def batch(*messages, device="dev-1"):
+    inbox = Inbox(lambda _: LIMITS, lambda *_: None)
+    for message in messages:
+        if isinstance(message, Live):
+            inbox.open_batch.live.append((device, message))
+            inbox.open_batch.anchors.append(((device, GENERATION), message.boot, message.anchor))
+            inbox.open_batch.spells += [(device, s) for s in spells_in_live(message, LIMITS)]
+        elif isinstance(message, bytes):
+            inbox.queue.append((0.0, device, "history", message))
+        else:
+            inbox.queue.append((0.0, device, "status", encode(message)))
+    return inbox.take(inf, inf)[0]
