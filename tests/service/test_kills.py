@@ -1,0 +1,89 @@
+"""SIGKILL during a drain. FLEETDRILL_TEST_KILLS says how many times each victim gets it."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from random import Random
+
+from databases import wait_for
+from stack import QUICK_DEVICES, settings, stored
+
+from fleetdrill.backend.readings import device_history
+from fleetdrill.drills.judging.audit import truth_of
+from fleetdrill.drills.judging.matching import match
+from fleetdrill.drills.operations.fleet_service import Site, run_fleet
+from fleetdrill.drills.operations.reconcile import reconcile
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.stores import open_store
+from fleetdrill.wire.topics import Topics
+
+KILLS = int(os.environ.get("FLEETDRILL_TEST_KILLS", "1"))
+DEVICES = 8
+BLOCKS = "SELECT count(*) FROM blocks"
+
+
+def test_nothing_is_lost_or_doubled(mosquitto, redis, postgres, postgres_url, launch, tmp_path):
+    backend = launch(
+        "backend", "--broker", mosquitto.url, "--queue", redis.url, "--store", postgres_url
+    )
+    backend.said("serving")
+    chance = Random(1)
+    victims = [backend, mosquitto, redis, postgres] * KILLS
+    chance.shuffle(victims)
+    blocks_each = 16 + 8 * len(victims)
+
+    def kill_in_turn():
+        for victim in victims:
+            before = stored(postgres_url, BLOCKS)
+            wait_for(lambda before=before: stored(postgres_url, BLOCKS) > before, "the drain")
+            time.sleep(chance.uniform(0, 0.6))  # anywhere in a batch's cycle
+            assert stored(postgres_url, BLOCKS) < DEVICES * blocks_each, "the drain is over"
+            victim.stop()
+            victim.start()
+        wait_for(lambda: stored(postgres_url, BLOCKS) >= DEVICES * blocks_each, seconds=600)
+
+    source = Source("fleet", {}).with_settings(QUICK_DEVICES | {"fleet.devices": DEVICES})
+    site = Site(
+        mosquitto.address, Topics("fleetdrill"), tmp_path / "flash", None, blocks_each * 900
+    )
+    with ThreadPoolExecutor() as pool:
+        killing = pool.submit(kill_in_turn)
+        fleet = run_fleet(source, site, lambda: killing.done() and not killing.result())
+
+    taken = 0
+    with closing(open_store(postgres_url, None)) as store:
+        for index, device in enumerate(fleet.devices):
+            (truth,) = truth_of(fleet, index).boots
+            (readings,) = device_history(store.ledgers(device.id), store.settings).boots
+            found = match(truth, readings)
+            faults = found.missing, found.duplicated, found.altered, found.mistimed, found.invented
+            assert list(map(len, faults)) == [0] * 5
+            taken += truth.counts.size
+        assert store.query("SELECT count(*) FROM readings") == [(taken,)]
+        report = reconcile(store)
+    assert report.verdict == "pass"
+    wait_for(lambda: not redis.client().xlen("fleetdrill:fleetdrill:history"), "an empty queue")
+    repeats = sum(account.duplicates for account in report.devices)
+    print(f"{len(victims)} kills; {taken:,} readings, each stored once; {repeats} blocks resent")
+
+
+def test_killing_the_fleet_is_a_power_cut_that_alarm_samples_survive(mosquitto, launch, tmp_path):
+    warm = '[{kind="excursion", at="0s", lasts="1h", celsius=12}]'
+    devices = settings(fleet__devices=1, fleet__sample_every="0.1s", firmware__block_every="2m")
+    mosquitto.stop()
+    fleet = launch("fleet", "--broker", mosquitto.url, *devices, f"--set=faults={warm}")
+    fleet.said("connection refused")
+    flash = tmp_path / "flash/dev-000001.flash"
+    wait_for(lambda: len(flash.read_bytes().rstrip(b"\0")) > 600, "a dozen alarm records")
+    fleet.stop()
+
+    mosquitto.start()
+    launch("backend", "--broker", mosquitto.url).said("serving")
+    assert launch("fleet", "--broker", mosquitto.url, *devices, "--for=1s").process.wait(60) == 0
+    with closing(open_store(f"sqlite:///{tmp_path}/fleetdrill.sqlite", None)) as store:
+        before, after = device_history(store.ledgers("dev-000001"), store.settings).boots
+        assert store.pages() == []
+    assert (before.generation, before.boot + 1) == (after.generation, after.boot)
+    assert len(before.sample) == 3 * (before.sample[-1] + 1) >= 3 * 12
+    assert set(before.celsius) == {12}
