@@ -107,9 +107,10 @@ class RedisQueue:
                 raise
 
     def _exchange(self, committed: Sequence[bytes], wanted: int) -> Taken:
-        commands = self._redis.pipeline(transaction=True)
+        # A full Redis refuses MULTI. Cut in two, this leaves only ids that the next reclaim drops.
+        commands = self._redis.pipeline(transaction=False)
         if committed:
-            commands.xack(self.key, GROUP, *committed).xdel(self.key, *committed)
+            commands.xdel(self.key, *committed).xack(self.key, GROUP, *committed)
         *_, oldest, depth = commands.xrange(self.key, count=1).xlen(self.key).execute()
         entries = self._take(wanted) if wanted else []
         messages = [
