@@ -44,7 +44,7 @@ def test_reconcile_finds_deleted_rows_and_repair_restores_them(
         assert len(store.query(everything)) == len(before) - 3
         assert fleetdrill("repair", *places, "--apply").returncode == 0
         assert store.query(everything) == before
-    assert fleetdrill("repair", *places, "--apply").stdout == "Nothing is missing.\n"
+    assert fleetdrill("repair", *places, "--apply").stdout == "The store has lost nothing.\n"
     assert fleetdrill("reconcile", *places[2:]).returncode == 0
 
 

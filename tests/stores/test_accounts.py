@@ -34,6 +34,15 @@ def test_attempts_and_events_are_counted_apart(store):
     assert (first_minute.verdict, first_minute.devices[0].attempts) == ("pass", 2)
 
 
+def test_a_period_that_reaches_into_a_devices_silence_does_not_pass(store):
+    store.commit(batch(hello(), block(0)), START_S)
+    report = reconcile(store, period=Period(START_S, START_S + 3600))
+    assert (report.verdict, report.devices[0].unheard_since) == (
+        "inconclusive",
+        moment(START_S + 45),
+    )
+
+
 def test_an_empty_period_differs_from_a_failed_read(store, store_url, fleetdrill):
     store.commit(batch(hello(), block(0)), START_S)
     empty = fleetdrill("reconcile", "--store", store_url, "--to", "2020-01-01", "--json")

@@ -62,6 +62,7 @@ class Relay:
         self.has_work = asyncio.Event()
         self.depth = 0
         self.is_taking = True
+        self._read_ahead = MESSAGES_A_TURN
         self._oldest_queued_s = inf
         # The entry of each message in the inbox or being written, in order.
         self._held: deque[bytes] = deque()
@@ -78,6 +79,8 @@ class Relay:
     def settle(self, messages: int) -> None:
         """The next so many messages that it gave the inbox are committed."""
         if messages:
+            # Small messages need large batches; large ones must not be held until reclaimed.
+            self._read_ahead = max(MESSAGES_A_TURN, 2 * messages)
             self._committed += [self._held.popleft() for _ in range(messages)]
             self.has_work.set()
 
@@ -116,7 +119,8 @@ class Relay:
 
     async def _exchange(self) -> None:
         committed = self._committed[:]
-        wanted = max(0, MESSAGES_A_TURN - len(self._inbox.queue)) if self.is_taking else 0
+        room = self._read_ahead - len(self._inbox.queue) if self.is_taking else 0
+        wanted = max(0, min(room, MESSAGES_A_TURN))
         taken = await self._queue.run(partial(self._queue.redis.exchange, committed, wanted))
         del self._committed[: len(committed)]
         to_utc_s = self._utc_s() - self._loop.time()

@@ -52,7 +52,7 @@ def print_status(status: FleetStatus) -> None:
 
 def print_reconciliation(report: Reconciliation) -> None:
     out = console()
-    period = f"{_when(report.start, 'the beginning')} to {_when(report.end, 'now')}"
+    period = f"{_when(report.start, 'the beginning')} to {_when(report.end, 'the last heard')}"
     out.print(Text.assemble(verdict_text(report.verdict), f"  {report.fleet}, from {period}"))
     if report.empty:
         out.print("The store was read, and holds no readings for this period.")
@@ -75,6 +75,8 @@ def _findings(account: DeviceAccount) -> Iterator[str]:
     for hole in (*account.missing, *account.gaps, *account.pending):
         between = f"between {_when(hole.after, 'its start')} and {_when(hole.before, 'now')}"
         yield f"{_blocks(hole.first, hole.end)} {hole.cause}, {between}"
+    if account.unheard_since:
+        yield f"nothing is known after {_when(account.unheard_since)}"
     for conflict in account.conflicts:
         yield f"block {conflict.sequence} came with {conflict.versions} different contents"
     for count, what in (
@@ -90,7 +92,7 @@ def _findings(account: DeviceAccount) -> Iterator[str]:
 
 def print_plan(title: str, plan: RepairPlan, stderr: bool = False) -> None:
     out = console(stderr)
-    out.print("Nothing is missing." if plan.is_empty else f"{title}:")
+    out.print("The store has lost nothing." if plan.is_empty else f"{title}:")
     for ranges, step in (
         (plan.resend, "ask for {}"),
         (plan.deferred, "leave {} for a later repair (--most-blocks)"),

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from fleetdrill.backend.ledger import StreamLedger, readable_block
+from fleetdrill.backend.presence import SILENT_AFTER_S, patience_s
 from fleetdrill.backend.readings import Readings, device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.drills.operations.readings_table import check_rows
@@ -71,6 +72,8 @@ class DeviceAccount(Struct):
     gaps: list[Hole] = []
     missing: list[Hole] = []  # acknowledged, and no longer whole in the store
     pending: list[Hole] = []
+    # Its newest reading, if the period ends well after it: the device may hold more.
+    unheard_since: datetime | None = None
     set_aside: list[Rejection] = []
     # PostgreSQL's table of readings against the ledger.
     missing_rows: int = 0
@@ -83,7 +86,7 @@ class DeviceAccount(Struct):
 
 
 class Reconciliation(Struct):
-    # Inconclusive while blocks are still on their way, and for a period with nothing in it.
+    # Inconclusive while blocks may still be on their way, and for a period with nothing in it.
     verdict: Literal["pass", "fail", "inconclusive"]
     fleet: str
     start: datetime | None
@@ -117,7 +120,7 @@ def reconcile(
     verdict: Literal["pass", "fail", "inconclusive"] = "pass"
     if any(account.has_faults for account in accounts):
         verdict = "fail"
-    elif empty or any(account.pending for account in accounts):
+    elif empty or any(account.pending or account.unheard_since for account in accounts):
         verdict = "inconclusive"
     start, end = map(_moment_if_known, period)
     return Reconciliation(verdict, store.fleet, start, end, empty, accounts, unattributed)
@@ -139,6 +142,10 @@ def account_for(store: Store, device: str, period: Period) -> DeviceAccount:
                 "SELECT sequence, repeats FROM duplicates WHERE stream = ?", keys[ledger.generation]
             )
             _account_for_blocks(account, ledger, own, dict(repeats), period)
+        newest_s = max((float(boot.time_s.max()) for boot in boots), default=0.0)
+        slack_s = patience_s(SILENT_AFTER_S, max(map(store.live_period_s, keys.values())))
+        if newest_s + slack_s < period.end_s < inf:
+            account.unheard_since = moment(newest_s)
         for boot in boots:
             chosen = (boot.time_s >= period.start_s) & (boot.time_s < period.end_s)
             identities = (boot.sample * MAX_CHANNELS + boot.channel)[chosen]

@@ -26,7 +26,7 @@ class ProbeStatus(Struct):
 class DeviceStatus(Struct):
     device: str
     dark_since: datetime | None
-    # Negative once it has begun to; None until the device has said how long its buffer lasts.
+    # Negative once it has begun to; None until a block is in, and a hello with `holds_s`.
     overwrites_in_s: float | None
     buffer: str
     gaps: int
@@ -73,11 +73,12 @@ def _device_status(store: Store, device: str, now_s: float, silent_after_s: floa
     channels = sorted({channel for boot in boots for channel in np.unique(boot.channel).tolist()})
 
     overwrites_in_s = None
-    if tail.hello and tail.hello.holds_s is not None and boots:
+    if tail.hello and tail.hello.holds_s == 0:
+        overwrites_in_s = 0.0
+    elif tail.hello and tail.hello.holds_s and acknowledged:
         # The buffer fills from the last block that was acknowledged, whatever came live since.
-        last = acknowledged[-1] if acknowledged else None
-        filling_since_s = _run_end_s(boots, last, None) if last else boots[0].time_s[0]
-        overwrites_in_s = round(float(filling_since_s) + tail.hello.holds_s - now_s, 1)
+        filling_since_s = _run_end_s(boots, acknowledged[-1], None)
+        overwrites_in_s = round(filling_since_s + tail.hello.holds_s - now_s, 1)
     is_dark = now_s - heard_s[key] > patience_s(silent_after_s, store.live_period_s(key))
     return DeviceStatus(
         device,
