@@ -8,6 +8,7 @@ import pytest
 from drilling import Tap, drill, fault
 
 from fleetdrill.broker.memory import MemoryBroker
+from fleetdrill.drills.operations.status import fleet_status
 from fleetdrill.firmware_sim.ring import BODY_BYTES, HEADER_BYTES, survey
 from fleetdrill.wire.crc import with_crc
 
@@ -147,6 +148,23 @@ def test_an_outage_across_the_counters_wrap_gives_true_times(uptime, lasts):
     played.assert_whole()
     assert played.metrics.max_time_error_s < 1
     assert max(anchor.mono_ms for _, anchor in played.history().ledgers[0].anchors) > 2**32
+
+
+def test_backfill_never_replaces_the_latest_value():
+    latest_s = []
+
+    def look_during_the_drain(world):
+        def look():
+            (device,) = fleet_status(world.service.store, ["dev-000001"], 0, 60).devices
+            latest_s.append(device.probes[0].read_at.timestamp() - world.scenario.start.timestamp())
+
+        for at_s in range(BACK_S + 30, BACK_S + 330, 3):
+            world.loop.call_at(at_s, look)
+
+    slow = {"backend": {"tempo": 0.1}, "firmware": {"jitter": "0s"}}
+    drill(OUTAGE, devices=1, prepare=look_during_the_drain, **slow).assert_whole()
+    assert latest_s == sorted(latest_s)
+    assert BACK_S < latest_s[0] < BACK_S + 300 < latest_s[-1]
 
 
 def test_an_excursion_over_several_blocks_and_reconnects_is_one_event_and_one_page():

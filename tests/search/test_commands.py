@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 from searching import SMALL
 
-from fleetdrill.drills.search.session import require_extra
+from fleetdrill.drills.extras import require_extra
 from fleetdrill.errors import CouldNotRun
 
 
@@ -65,7 +65,7 @@ def test_bad_input_gets_one_line_and_leaves_no_result(fleetdrill, tmp_path, argu
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(CouldNotRun, match=r"fleetdrill\[tune\]"):
-        require_extra("optuna", "tune", "tune")
+        require_extra("tune", "tune")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

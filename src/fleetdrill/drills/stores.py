@@ -1,7 +1,5 @@
 """Store and queue URLs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,22 +8,14 @@ from fleetdrill.backend.database import Database
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.store import Store, fleets_in
-from fleetdrill.errors import BadInput, CouldNotRun
+from fleetdrill.drills.extras import require_extra
+from fleetdrill.errors import BadInput
 
 if TYPE_CHECKING:
     from fleetdrill.backend.redis_queue import RedisQueue
 
 _SQLITE = "sqlite:///"
 _POSTGRES = ("postgresql://", "postgres://")
-
-
-@contextmanager
-def needing_extra(extra: str, for_what: str) -> Iterator[None]:
-    """Around the import of an optional dependency."""
-    try:
-        yield
-    except ImportError:
-        raise CouldNotRun(f"{for_what} needs: pip install 'fleetdrill[{extra}]'") from None
 
 
 def is_postgres(url: str) -> bool:
@@ -51,8 +41,9 @@ def lasting_url(url: str) -> str:
 def _database(url: str, create: bool) -> Database:
     if not is_postgres(url):
         return sqlite.connect(_path(url), create)
-    with needing_extra("postgres", "a PostgreSQL store"):
-        from fleetdrill.backend.postgres.database import Postgres
+    require_extra("postgres", "a PostgreSQL store")
+    from fleetdrill.backend.postgres.database import Postgres
+
     return Postgres(ServerUrl.parse(url, "store"), create)
 
 
@@ -80,6 +71,7 @@ def open_queue(url: str, fleet: str, consumer: str) -> "RedisQueue":
     """It connects when first used."""
     if not url.startswith(("redis://", "rediss://")):
         raise BadInput("a queue URL is redis://host or, with TLS, rediss://host")
-    with needing_extra("redis", "a Redis queue"):
-        from fleetdrill.backend.redis_queue import RedisQueue
+    require_extra("redis", "a Redis queue")
+    from fleetdrill.backend.redis_queue import RedisQueue
+
     return RedisQueue(ServerUrl.parse(url, "queue"), fleet, consumer)

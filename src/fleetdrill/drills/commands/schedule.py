@@ -1,12 +1,11 @@
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetdrill.drills.commands import Json
-from fleetdrill.errors import CouldNotRun
+from fleetdrill.drills.extras import require_extra
 
 if TYPE_CHECKING:
     from fleetdrill.drills.schedule.state import State
@@ -29,8 +28,7 @@ Limit = Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How man
 
 def _state(file: Path, folder: Path | None) -> "State":
     """Every subcommand calls this first."""
-    if missing := [name for name in ("dbos", "apprise", "croniter") if not find_spec(name)]:
-        raise CouldNotRun(f"schedule needs {missing[0]}: pip install 'fleetdrill[schedule]'")
+    require_extra("schedule", "schedule")
     # With these DBOS would report to its maker's cloud, and it reads them as it is imported.
     for name in [name for name in os.environ if name.startswith("DBOS_")]:
         del os.environ[name]

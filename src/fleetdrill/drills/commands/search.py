@@ -10,6 +10,7 @@ from fleetdrill.errors import BadInput
 if TYPE_CHECKING:
     from fleetdrill.drills.scenario.source import Source
     from fleetdrill.drills.search.result import LimitName, SearchResult
+from fleetdrill.drills.extras import require_extra
 
 app = typer.Typer()
 
@@ -82,11 +83,11 @@ def tune(
 ) -> None:
     """Find the tempo and jitter that keep every clause."""
     from fleetdrill.drills.search.ranges import parse_varied
-    from fleetdrill.drills.search.session import Means, require_extra, search_and_save
+    from fleetdrill.drills.search.session import Means, search_and_save
 
     source = _source(scenario, settings)
     varied = parse_varied(source, vary or [])
-    require_extra("optuna", "tune", "tune")
+    require_extra("tune", "tune")
     from fleetdrill.drills.search.tune import tune as search
 
     means = Means(workers, scheduler, cache)

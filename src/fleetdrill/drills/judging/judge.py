@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fleetdrill import __version__
-from fleetdrill.backend.readings import device_history
+from fleetdrill.backend.readings import DeviceHistory, device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
 from fleetdrill.drills.judging.buffers import buffer_tests
@@ -40,14 +40,30 @@ def judge(
     route: Route,
     on_truth: Callable[[DeviceTruth], object] = lambda _: None,
 ) -> Outcome:
+    def stored(index: int) -> DeviceHistory:
+        return device_history(store.ledgers(world.devices[index].id), store.settings)
+
+    outcome = judge_histories(name, store.fleet, route.name, world, ending, stored, on_truth)
+    outcome.result.notes = _notes(world, store, route)
+    return outcome
+
+
+def judge_histories(
+    name: str,
+    run_id: str,
+    transport: str,
+    world: World,
+    ending: Ending,
+    history_of: Callable[[int], DeviceHistory],
+    on_truth: Callable[[DeviceTruth], object],
+) -> Outcome:
     scenario, timeline = world.scenario, TimelineBuilder(world, ending)
     figures: list[DeviceFigures] = []
     findings: dict[str, list[Finding]] = {}
     for index, device in enumerate(world.devices):
         truth = truth_of(world, index)
         on_truth(truth)
-        history = device_history(store.ledgers(device.id), store.settings)
-        audit = DeviceAudit(world, ending, index, truth, history)
+        audit = DeviceAudit(world, ending, index, truth, history_of(index))
         timeline.add_samples(audit.taken_s, audit.whole_at_s, device.fridge.probes)
         figures.append(audit.figures)
         for finding in audit.findings:
@@ -70,12 +86,12 @@ def judge(
         metrics=fleet.metrics,
         groups=[judged(group, figures[at.start : at.stop], None) for group, at in groups.items()],
         findings=[finding for alike in findings.values() for finding in alike],
-        notes=_notes(world, store, route),
+        notes=[],
         version=__version__,
         name=name,
-        run_id=store.fleet,
+        run_id=run_id,
         seed=scenario.seed,
-        transport=route.name,
+        transport=transport,
         scenario=scenario.as_table(),
     )
     return Outcome(result, Details(timeline.build(), figures))

@@ -20,13 +20,13 @@ from fleetdrill.backend.worker import Worker
 from fleetdrill.backend.writer import Storage
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.paho_transport import PahoTransport
+from fleetdrill.drills.extras import require_extra
 from fleetdrill.drills.operations.stopping import holds_within, on_stop_signal
 from fleetdrill.drills.operations.vitals import Vitals
 from fleetdrill.drills.stores import (
     create_store,
     is_postgres,
     lasting_url,
-    needing_extra,
     open_queue,
 )
 from fleetdrill.drills.world.simulation import first_leaf
@@ -77,8 +77,9 @@ async def _serve(deployment: Deployment) -> None:
 
     with ExitStack() as stack:
         if deployment.monitor:
-            with needing_extra("service", "--monitor"):
-                from fleetdrill.drills.operations.monitor import monitoring
+            require_extra("service", "--monitor")
+            from fleetdrill.drills.operations.monitor import monitoring
+
             stack.enter_context(monitoring(*deployment.monitor, vitals))
         storage = Storage(
             deployment.settings,

@@ -8,21 +8,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from fleetdrill import __version__
-from fleetdrill.drills.judging.audit import DeviceAudit, iso_time, truth_of
-from fleetdrill.drills.judging.buffers import buffer_tests
-from fleetdrill.drills.judging.clauses import (
-    Figures,
-    Load,
-    allowing_for_slip,
-    clauses_of,
-    metrics_of,
-)
-from fleetdrill.drills.judging.judge import MOST_FINDINGS_OF_A_KIND, Outcome
-from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
+from fleetdrill.backend.readings import DeviceHistory
+from fleetdrill.drills.judging.audit import iso_time
+from fleetdrill.drills.judging.judge import Outcome, judge_histories
 from fleetdrill.drills.outside.play import Script, Stage
-from fleetdrill.drills.result import Details, DeviceFigures, Finding, GroupResult, Result
-from fleetdrill.drills.scenario.plan import members
+from fleetdrill.drills.result import DeviceFigures, GroupResult, Metrics, Result
 from fleetdrill.drills.truth import DeviceTruth
 from fleetdrill.drills.units import show_duration
 from fleetdrill.drills.verdict import Clause, overall
@@ -46,45 +36,19 @@ def judge(
     ending: Ending,
     on_truth: Callable[[DeviceTruth], object],
 ) -> Outcome:
-    scenario, world = stage.scenario, stage.world
-    timeline = TimelineBuilder(world, ending)
-    as_sent: list[DeviceFigures] = []
-    findings: dict[str, list[Finding]] = {}
-    for index, modem in enumerate(stage.modems):
-        truth = truth_of(world, index)
-        on_truth(truth)
-        audit = DeviceAudit(world, ending, index, truth, modem.outbox.as_history())
-        timeline.add_samples(audit.taken_s, audit.whole_at_s, stage.devices[index].fridge.probes)
-        as_sent.append(audit.figures)
-        for finding in audit.findings:
-            if len(alike := findings.setdefault(finding.kind, [])) < MOST_FINDINGS_OF_A_KIND:
-                alike.append(finding)
-    buffers = buffer_tests(world)
+    def sent(index: int) -> DeviceHistory:
+        return stage.modems[index].outbox.as_history()
 
-    def judged(group: str | None, of: Figures, load: Load | None) -> GroupResult:
-        tests = [test for test in buffers if group in (None, test.group)]
-        at_best = clauses_of(scenario.sla, of, tests, metrics_of(of, load))
-        clauses = [_as_far_as_seen(allowing_for_slip(each, ending.slip_s)) for each in at_best]
-        metrics = replace(metrics_of(of, load), **dict.fromkeys(_UNSEEN_METRICS))
-        return GroupResult(group or name, len(of), overall(clauses), clauses, metrics)
-
-    fleet = judged(None, as_sent, load_of(ending))
-    groups = members(scenario) if scenario.groups else {}
-    result = Result(
-        verdict=fleet.verdict,
-        clauses=fleet.clauses,
-        metrics=fleet.metrics,
-        groups=[judged(group, as_sent[at.start : at.stop], None) for group, at in groups.items()],
-        findings=[finding for alike in findings.values() for finding in alike],
-        notes=[*_what_was_sent(script, stage, as_sent), *_troubles(script, stage, ending)],
-        version=__version__,
-        name=name,
-        run_id=script.dialect.run_id,
-        seed=scenario.seed,
-        transport=str(script.broker),
-        scenario=scenario.as_table(),
-    )
-    return Outcome(result, Details(timeline.build(), list(map(_without_the_store, as_sent))))
+    run_id, broker = script.dialect.run_id, str(script.broker)
+    result, details = judge_histories(name, run_id, broker, stage.world, ending, sent, on_truth)
+    result.notes = _what_was_sent(script, stage, result.metrics) + _troubles(script, stage, ending)
+    parts: list[Result | GroupResult] = [result, *result.groups]
+    for part in parts:
+        part.clauses = list(map(_as_far_as_seen, part.clauses))
+        part.verdict = overall(part.clauses)
+        part.metrics = replace(part.metrics, **dict.fromkeys(_UNSEEN_METRICS))
+    details.devices = list(map(_without_the_store, details.devices))
+    return Outcome(result, details)
 
 
 def _as_far_as_seen(clause: Clause) -> Clause:
@@ -116,8 +80,8 @@ def _without_the_store(figures: DeviceFigures) -> DeviceFigures:
     )
 
 
-def _what_was_sent(script: Script, stage: Stage, as_sent: Figures) -> list[str]:
-    totals, late = metrics_of(as_sent), len(script.plan.late_starts_s)
+def _what_was_sent(script: Script, stage: Stage, totals: Metrics) -> list[str]:
+    late = len(script.plan.late_starts_s)
     ids, now = script.roster.ids, iso_time(stage.scenario.start.timestamp() + script.now_s)
     notes = [
         "The run cannot see your backend's store, so it counts neither stored readings nor "

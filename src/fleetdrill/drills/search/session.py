@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from fleetdrill import __version__
 from fleetdrill.drills import run_folder
+from fleetdrill.drills.extras import require_extra
 from fleetdrill.drills.reports.search_report import write_search_report
 from fleetdrill.drills.run_folder import default_folder
 from fleetdrill.drills.scenario.source import Source
@@ -22,7 +22,7 @@ from fleetdrill.drills.search.runner import Runner, Workers
 from fleetdrill.drills.search.summary import describe
 from fleetdrill.drills.terminal import console
 from fleetdrill.drills.verdict import Verdict
-from fleetdrill.errors import BadInput, CouldNotRun
+from fleetdrill.errors import BadInput
 
 _Result = TypeVar("_Result", bound=SearchResult)
 
@@ -54,17 +54,12 @@ class Session:
         }
 
 
-def require_extra(module: str, extra: str, needed_by: str) -> None:
-    if find_spec(module) is None:
-        raise CouldNotRun(f"{needed_by} needs {module}: pip install 'fleetdrill[{extra}]'")
-
-
 def _workers(means: Means) -> Workers:
     if means.scheduler is None:
         return LocalWorkers(means.workers)
     if means.workers is not None:
         raise BadInput("--workers cannot go with --scheduler, which has workers of its own")
-    require_extra("distributed", "cluster", "--scheduler")
+    require_extra("cluster", "--scheduler")
     from fleetdrill.drills.search.cluster import ClusterWorkers
 
     return ClusterWorkers(means.scheduler)
