@@ -15,7 +15,7 @@ from fleetdrill.backend.store import Store
 from fleetdrill.backend.troubles import Troubles
 from fleetdrill.backend.worker import Run
 
-BATCH_EVERY_S = 1.0
+BATCH_EVERY_S = 0.5
 # A writer that is behind takes larger batches, of up to this share of its lag.
 BATCH_SHARE_OF_LAG = 0.02
 # Below this lag the tempo needs no watching.
