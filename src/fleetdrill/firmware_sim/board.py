@@ -59,7 +59,7 @@ class Sampler:
     def __init__(
         self, loop: AbstractEventLoop, fridge: Fridge, crystal: Crystal, period_ms: int
     ) -> None:
-        self._now_s = loop.time
+        self._loop = loop
         self._fridge = fridge
         self.probes, self.counts_per_degree = fridge.probes, fridge.counts_per_degree
         self.period_ms = period_ms
@@ -74,7 +74,7 @@ class Sampler:
 
     def taken(self) -> int:
         # The small term absorbs rounding when a timer fires exactly on a sample.
-        taken = int((self._now_s() - self.first_s + 1e-6) / self.true_period_s) + 1
+        taken = int((self._loop.time() - self.first_s + 1e-6) / self.true_period_s) + 1
         return taken if taken < self.last_end else self.last_end
 
     def stop(self) -> None:

@@ -1,9 +1,9 @@
 """Sending the log: a window of messages, released by acknowledgement and resent with backoff."""
 
 from asyncio import TimerHandle
-from collections import deque
-from functools import partial
 from math import inf
+
+from msgspec import Struct
 
 from fleetdrill.broker.transport import Callback
 from fleetdrill.firmware_sim.block_log import BlockLog
@@ -19,6 +19,19 @@ from fleetdrill.wire.topics import HISTORY, STATUS
 MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
 HELLO_WAIT_S = 5.0
 _BACKOFF = 3
+
+
+class _Sent(Struct, gc=False):
+    """A message in flight, which stands for the blocks from `first` up to `end`."""
+
+    drain: "Drain"
+    first: int
+    end: int
+    at_s: float
+
+    def on_puback(self) -> None:
+        if self.first == self.drain._log.released:
+            self.drain._release(self.end)
 
 
 class Drain:
@@ -44,8 +57,7 @@ class Drain:
         self._trusts_puback = config.release_on == "puback"
         self._cursor = log.released
         self._window = config.in_flight
-        # The end sequence and the time of sending of each unacknowledged message.
-        self._in_flight: deque[tuple[int, float]] = deque()
+        self._in_flight: list[_Sent] = []
         self._patience_s = MIN_PATIENCE_S
         self._resent_below = 0
         # The answer to the hello says where to resume, which saves sending what is stored.
@@ -89,10 +101,6 @@ class Drain:
         self._repairs = sorted({*self._repairs, *held}, reverse=True)
         self.pump()
 
-    def _on_puback(self, first: int, end: int) -> None:
-        if first == self._log.released:
-            self._release(end)
-
     def _release(self, end: int) -> None:
         self._log.released = end
         self._window = self._config.in_flight
@@ -100,13 +108,13 @@ class Drain:
             self._cursor = end
         in_flight = self._in_flight
         if in_flight:
-            patience_s = _BACKOFF * (self._loop.time() - in_flight[0][1])
-            if in_flight[0][0] <= self._resent_below:
+            patience_s = _BACKOFF * (self._loop.time() - in_flight[0].at_s)
+            if in_flight[0].end <= self._resent_below:
                 # This may answer an earlier sending, so answers may be slower than it looks.
                 patience_s = max(patience_s, self._patience_s / 2)
             self._patience_s = patience_s if patience_s > MIN_PATIENCE_S else MIN_PATIENCE_S
-        while in_flight and in_flight[0][0] <= end:
-            in_flight.popleft()
+        while in_flight and in_flight[0].end <= end:
+            del in_flight[0]
         self.pump()
 
     def _go_back(self, window: int) -> None:
@@ -116,25 +124,25 @@ class Drain:
 
     def pump(self) -> None:
         log, in_flight, now_s = self._log, self._in_flight, self._loop.time()
-        if in_flight and now_s >= in_flight[0][1] + self._patience_s:
+        if in_flight and now_s >= in_flight[0].at_s + self._patience_s:
             # One probe, ever more rarely: a slow backend must not cause a storm.
             self._patience_s = min(self._patience_s * _BACKOFF, MAX_PATIENCE_S)
             self._go_back(window=1)
         wake_s = inf
         while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
+            ready_s = self._pace.ready_at_s()
             # Waiting for an idle link keeps live messages from queueing behind history.
-            wake_s = max(self._pace.ready_at_s(), self._session.free_at_s, self._hold_until_s)
-            if now_s < wake_s:
+            if now_s < ready_s or now_s < self._session.free_at_s or now_s < self._hold_until_s:
+                wake_s = max(ready_s, self._session.free_at_s, self._hold_until_s)
                 break
-            wake_s = inf
             self._pace.spend(now_s)
             if not self._repairs:
-                self._send_next()
-                in_flight.append((self._cursor, now_s))
+                self._send_next(now_s)
             elif payload := log.read(self._repairs.pop()):
                 self._session.publish(self._history_topic, payload)
         if in_flight:
-            wake_s = min(wake_s, in_flight[0][1] + self._patience_s)
+            overdue_s = in_flight[0].at_s + self._patience_s
+            wake_s = overdue_s if overdue_s < wake_s else wake_s
         elif self._cursor >= log.sendable_end:
             self._pace.end_backlog()
             send, self._when_idle = self._when_idle, None
@@ -149,7 +157,7 @@ class Drain:
         self._timer, self._timer_at_s = None, inf
         self.pump()
 
-    def _send_next(self) -> None:
+    def _send_next(self, now_s: float) -> None:
         first = self._cursor
         payload = self._log.read(first)
         if payload is None or (self._config.max_age_s and self._is_expired(payload)):
@@ -161,8 +169,8 @@ class Drain:
         else:
             topic, end = self._history_topic, first + 1
         self._cursor = end
-        on_puback = partial(self._on_puback, first, end) if self._trusts_puback else None
-        self._session.publish(topic, payload, on_puback)
+        self._in_flight.append(sent := _Sent(self, first, end, now_s))
+        self._session.publish(topic, payload, sent.on_puback if self._trusts_puback else None)
 
     def _is_expired(self, payload: bytes) -> bool:
         block, uptime_ms = decode_block(payload), self._time.uptime_ms()

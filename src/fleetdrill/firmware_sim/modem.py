@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 
 from fleetdrill.broker.transport import BrokerError, Callback, Connection, OnMessage, Will
@@ -21,6 +21,11 @@ class Link:
     up_bits_per_s: float
     down_bits_per_s: float
     attach_s: float
+
+    @cached_property
+    def delays_s(self) -> tuple[float, float, float]:
+        """One way, for a byte up, and for a byte down."""
+        return self.round_trip_s / 2, 8 / self.up_bits_per_s, 8 / self.down_bits_per_s
 
 
 LINKS = {
@@ -112,13 +117,12 @@ class Session:
     """One MQTT connection, seen from the device's end of the link."""
 
     def __init__(self, modem: Modem, on_message: OnMessage) -> None:
-        link, cloud = modem.link, modem.cloud
+        cloud = modem.cloud
         self._modem = modem
         self._on_message = on_message
-        self._now_s, self._call_at = modem.loop.time, modem.loop.call_at
-        self._one_way_s = link.round_trip_s / 2
-        self._up_s_per_byte = 8 / link.up_bits_per_s
-        self._down_s_per_byte = 8 / link.down_bits_per_s
+        self._loop = modem.loop
+        self._one_way_s, self._up_s_per_byte, self._down_s_per_byte = modem.link.delays_s
+        self._loss_rates = modem.loss_rates
         self._arrivals = cloud.arrivals_by_second
         quota = Quota(cloud.messages_per_s) if cloud.messages_per_s else None
         self._pausing_quota = quota if cloud.over_limit == "pause" else None
@@ -158,14 +162,14 @@ class Session:
 
     def publish(self, topic: str, payload: bytes, on_puback: Callback | None = None) -> None:
         size_bytes = len(payload) + MESSAGE_OVERHEAD_BYTES
-        now_s = self._now_s()
+        now_s = self._loop.time()
         start_s = now_s if now_s > self.free_at_s else self.free_at_s
         self.free_at_s = start_s + size_bytes * self._up_s_per_byte
         self._modem.data_bytes += size_bytes + PACKET_BYTES
         arrives_s = self.free_at_s + self._one_way_s
         if self._pausing_quota:
             arrives_s += self._pause_s(self._pausing_quota, arrives_s)
-        self._call_at(arrives_s, self._to_broker, topic, payload, on_puback)
+        self._loop.call_at(arrives_s, self._to_broker, topic, payload, on_puback)
 
     def _pause_s(self, quota: Quota, arrives_s: float) -> float:
         """A broker that stops reading holds up the sender too."""
@@ -176,17 +180,21 @@ class Session:
         return paused_s
 
     def _to_broker(self, topic: str, payload: bytes, on_puback: Callback | None) -> None:
-        connection, modem = self._connection, self._modem
-        if connection is None or (modem.loss_rates and modem.loses_packet()):
+        connection = self._connection
+        if connection is None or (self._loss_rates and self._modem.loses_packet()):
             return
-        now_s = self._now_s()
+        now_s = self._loop.time()
         self._arrivals[int(now_s)] += 1
         if self._quota and not self._within_quota(self._quota, now_s):
             return
         connection.publish(topic, payload, on_puback and partial(self._puback, on_puback))
 
     def _puback(self, on_puback: Callback) -> None:
-        self._call_at(self._now_s() + self._one_way_s, self._arrive, on_puback)
+        self._loop.call_at(self._loop.time() + self._one_way_s, self._puback_arrives, on_puback)
+
+    def _puback_arrives(self, on_puback: Callback) -> None:
+        if self._connection and not (self._loss_rates and self._modem.loses_packet()):
+            on_puback()
 
     def _within_quota(self, quota: Quota, now_s: float) -> bool:
         cloud = self._modem.cloud
@@ -202,12 +210,11 @@ class Session:
         size_bytes = len(payload) + MESSAGE_OVERHEAD_BYTES
         self._modem.data_bytes += size_bytes + PACKET_BYTES
         self._modem.received_bytes += size_bytes + PACKET_BYTES
-        start_s = max(self._now_s(), self._down_free_at_s)
+        now_s = self._loop.time()
+        start_s = now_s if now_s > self._down_free_at_s else self._down_free_at_s
         self._down_free_at_s = start_s + size_bytes * self._down_s_per_byte
-        arrives_s = self._down_free_at_s + self._one_way_s
-        self._call_at(arrives_s, self._arrive, self._on_message, topic, payload)
+        self._loop.call_at(self._down_free_at_s + self._one_way_s, self._arrive, topic, payload)
 
-    def _arrive(self, receive: Callable[..., None], *message: object) -> None:
-        modem = self._modem
-        if self._connection and not (modem.loss_rates and modem.loses_packet()):
-            receive(*message)
+    def _arrive(self, topic: str, payload: bytes) -> None:
+        if self._connection and not (self._loss_rates and self._modem.loses_packet()):
+            self._on_message(topic, payload)

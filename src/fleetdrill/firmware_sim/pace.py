@@ -42,7 +42,8 @@ class Pace:
     def ready_at_s(self) -> float:
         if self._interval_s == inf:
             return inf
-        return max(self._not_before_s, self._last_sent_s + self._interval_s)
+        turn_s = self._last_sent_s + self._interval_s
+        return turn_s if turn_s > self._not_before_s else self._not_before_s
 
     def spend(self, now_s: float) -> None:
         self._last_sent_s = now_s

@@ -17,7 +17,6 @@ _BIT_VALUE = 2 ** np.arange(MAX_WIDTH_BITS)
 # Eight deltas are handled at once, as the bytes of one word.
 _WORD = np.dtype("<u8")
 _SHIFT = np.arange(8, dtype=_WORD)[:, None]
-_BITS_AS_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(_WORD)
 _LOW_BITS, _GATHER_LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
 
 
@@ -69,23 +68,35 @@ def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
 
 def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Counts:
     """The rows of all the bodies, in order. Each body must have exactly its packed size."""
-    head_bytes = 3 * channels
+    head_bytes, samples = 3 * channels, np.array(lengths)
     heads = np.frombuffer(b"".join([body[:head_bytes] for body in bodies]), np.uint8)
     heads = heads.reshape(-1, head_bytes)
-    widths = heads[:, 2 * channels :]
-    sizes = [plane_bytes(length) for length in lengths]
-    planes, longest = max(widths.tobytes()), max(sizes)
-    used = _used_bytes(widths, sizes, planes)
-    padded = np.zeros(used.shape, np.uint8)
-    padded[used] = np.frombuffer(b"".join([body[head_bytes:] for body in bodies]), np.uint8)
-    zigzag = np.zeros((len(bodies), channels, longest * 8), np.uint16)
-    for low in range(0, planes if longest else 0, 8):
-        words = _BITS_AS_BYTES.take(padded[:, :, low : low + 8]) << _SHIFT[: planes - low]
-        zigzag |= np.bitwise_or.reduce(words, axis=2).view(np.uint8).astype(np.uint16) << low
+    widths, sizes = heads[:, 2 * channels :], plane_bytes(samples)[:, None]
+    planes, longest = max(widths.tobytes()), plane_bytes(max(lengths))
+
+    # Every plane is read at the longest size. A short one runs on into the next, but only for
+    # samples past its block's end. A plane that is not sent is read from the zeros in front.
+    data = b"".join([bytes(longest), *[body[head_bytes:] for body in bodies], bytes(longest)])
+    stretches = np.ndarray((len(data) - longest + 1,), f"V{longest}", data, strides=(1,))
+    channel_bytes = widths * sizes
+    starts = channel_bytes.cumsum().reshape(widths.shape) - channel_bytes + longest
+    plane = _PLANE[:planes, None, None]
+    padded = stretches[(starts + plane * sizes) * (plane < widths)]
+    bits = np.unpackbits(np.frombuffer(padded, np.uint8), bitorder="little")
+
+    shape = len(bodies), channels, longest * 8
+    deltas = np.zeros(shape, np.int16)
+    if bits.size:
+        sign, *magnitude = bits.reshape(planes, *shape)
+        for next_bit in reversed(magnitude):
+            deltas += deltas
+            deltas += next_bit
+        deltas ^= -sign.view(np.int8)
 
     values = np.empty((len(bodies), longest * 8 + 1, channels), np.int16)
     by_channel = values.transpose(0, 2, 1)
     by_channel[..., 0] = heads[:, : 2 * channels].view("<i2")
-    by_channel[..., 1:] = (zigzag >> 1).view(np.int16) ^ -(zigzag & 1).view(np.int16)
+    by_channel[..., 1:] = deltas
     np.add.accumulate(by_channel, axis=2, out=by_channel)
-    return np.concatenate([rows[:length] for rows, length in zip(values, lengths, strict=True)])
+    wanted = np.arange(longest * 8 + 1) < samples[:, None]
+    return values.reshape(-1, channels).compress(wanted.ravel(), axis=0)

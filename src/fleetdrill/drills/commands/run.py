@@ -1,3 +1,4 @@
+import gc
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -41,6 +42,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a drill and give the contract's verdict."""
+    gc.set_threshold(2_000_000)  # nearly all that this process makes lives until it ends
     from fleetdrill.broker.address import BrokerAddress
     from fleetdrill.drills.drill import Options, run_drill
     from fleetdrill.drills.progress import DrillProgress

@@ -5,11 +5,13 @@ floats keep their microseconds.
 """
 
 import asyncio
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from heapq import heappop, heappush
-from math import inf
+from math import floor, inf
+from operator import attrgetter
 from selectors import BaseSelector
 from sys import maxsize
 from time import perf_counter
@@ -19,14 +21,17 @@ from msgspec import Struct
 
 _LONGEST_WAIT_S = 0.25
 # A loop that is behind must still look at its sockets.
-_MOMENTS_A_TURN = 256
+_TIMERS_A_TURN = 256
+# Timers wait unsorted in slots of time, which for a large fleet is far cheaper than one heap.
+_SLOTS_A_SECOND = 8
+_NEVER_S = maxsize / _SLOTS_A_SECOND
+_BY_TIME = attrgetter("when_s")
 
 
 class Timer(Struct, gc=False):
+    when_s: float
     callback: Callable[..., object] | None
     args: tuple[Any, ...]
-    # Timers set later for the same moment.
-    tied: "list[Timer] | None" = None
 
     def cancel(self) -> None:
         self.callback = None
@@ -45,9 +50,11 @@ class DrillLoop(asyncio.SelectorEventLoop):
         self.slip_s = 0.0
         self._now_s = self._true_now_s = 0.0
         self._looked_at_s = perf_counter()
-        # A heap of bare floats is several times cheaper than one of timers.
-        self._moments_s: list[float] = []
-        self._timers: dict[float, Timer] = {}
+        # The timers of every slot up to the open one, in order.
+        self._due: deque[Timer] = deque()
+        self._open_slot = -1
+        self._later: dict[int, list[Timer]] = {}
+        self._later_slots: list[int] = []
         self._crash: BaseException | None = None
         self.set_exception_handler(self._remember_crash)
 
@@ -55,14 +62,15 @@ class DrillLoop(asyncio.SelectorEventLoop):
         return self._now_s
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        timer = Timer(callback, args)
-        first = self._timers.setdefault(when, timer)
-        if first is timer:
-            heappush(self._moments_s, when)
-        elif first.tied:
-            first.tied.append(timer)
+        timer = Timer(when, callback, args)
+        slot = floor(when * _SLOTS_A_SECOND) if when < _NEVER_S else maxsize
+        if slot in self._later:
+            self._later[slot].append(timer)
+        elif slot > self._open_slot:
+            self._later[slot] = [timer]
+            heappush(self._later_slots, slot)
         else:
-            first.tied = [timer]
+            insort(self._due, timer, key=_BY_TIME)
         return timer
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
@@ -90,8 +98,9 @@ class DrillLoop(asyncio.SelectorEventLoop):
         if self.holds:
             self._pass_true_time()
         elif not ready:
-            if self.has_sockets or not self._timers:
-                self._process_events(self._selector.select(0 if self._timers else _LONGEST_WAIT_S))
+            has_timers = self._due or self._later
+            if self.has_sockets or not has_timers:
+                self._process_events(self._selector.select(0 if has_timers else _LONGEST_WAIT_S))
             self._jump()
         for _ in range(len(ready)):
             handle = ready.popleft()
@@ -101,40 +110,53 @@ class DrillLoop(asyncio.SelectorEventLoop):
             crash, self._crash = self._crash, None
             raise crash
 
-    def _run_moments(self, until_s: float, most: int) -> None:
-        """Fire timers in order, until a task can run or something takes hold of the clock."""
-        moments_s, timers_at, ready = self._moments_s, self._timers.pop, self._ready
-        was_free = not self.holds
+    def _next_s(self) -> float:
+        """No timer is due before this."""
+        if self._due:
+            return self._due[0].when_s
+        return self._later_slots[0] / _SLOTS_A_SECOND if self._later else inf
+
+    def _open_next_slot(self, until_s: float) -> bool:
+        if not self._later or self._later_slots[0] > until_s * _SLOTS_A_SECOND:
+            return False
+        self._open_slot = heappop(self._later_slots)
+        timers = self._later.pop(self._open_slot)
+        if len(timers) > 1:
+            timers.sort(key=_BY_TIME)
+        self._due += timers
+        return True
+
+    def _run_timers(self, until_s: float, most: int) -> None:
+        """Fire timers in order. Time stops once a task can run, or something takes hold of it."""
+        due, ready, was_free = self._due, self._ready, not self.holds
         for _ in range(most):
-            if ready or not moments_s or moments_s[0] > until_s or (was_free and self.holds):
+            must_stop = ready or (was_free and self.holds)
+            if not due and (must_stop or not self._open_next_slot(until_s)):
                 return
-            when_s = heappop(moments_s)
-            first = timers_at(when_s)
-            if when_s > self._now_s:
-                self._now_s = when_s
-            if callback := first.callback:
-                callback(*first.args)
-            if first.tied:
-                for timer in first.tied:
-                    if callback := timer.callback:
-                        callback(*timer.args)
+            timer = due.popleft()
+            if timer.when_s > self._now_s:
+                if must_stop or timer.when_s > until_s:
+                    due.appendleft(timer)
+                    return
+                self._now_s = timer.when_s
+            if callback := timer.callback:
+                callback(*timer.args)
 
     def _jump(self) -> None:
-        self._run_moments(inf, maxsize)
+        self._run_timers(inf, maxsize)
         self._true_now_s, self._looked_at_s = max(self._true_now_s, self._now_s), perf_counter()
 
     def _pass_true_time(self) -> None:
         """Timers still see their own moment when they are late; `slip_s` says how late."""
-        moments_s = self._moments_s
-        due_in_s = moments_s[0] - self._true_now_s if moments_s else _LONGEST_WAIT_S
+        due_in_s = self._next_s() - self._true_now_s
         wait_s = 0.0 if self._ready else min(max(due_in_s, 0.0), _LONGEST_WAIT_S)
         events = self._selector.select(wait_s)
         real_s = perf_counter()
         self._true_now_s += real_s - self._looked_at_s
         self._looked_at_s = real_s
-        if moments_s:
-            self.slip_s = max(self.slip_s, self._true_now_s - max(self._now_s, moments_s[0]))
-        self._run_moments(self._true_now_s, _MOMENTS_A_TURN)
-        if not self._ready and (not moments_s or moments_s[0] > self._true_now_s):
+        if self._due or self._open_next_slot(self._true_now_s):
+            self.slip_s = max(self.slip_s, self._true_now_s - max(self._now_s, self._next_s()))
+        self._run_timers(self._true_now_s, _TIMERS_A_TURN)
+        if not self._ready and self._next_s() > self._true_now_s:
             self._now_s = self._true_now_s
         self._process_events(events)
