@@ -2,10 +2,18 @@
 
 import os
 import platform
+import subprocess
 import sys
 
 import drills
 import peers
+from measuring import HERE
+
+
+def service():
+    for script in ("backend_throughput.py", "alarm_latency.py"):
+        subprocess.run([sys.executable, HERE / script], check=True)
+
 
 SECTIONS = {
     section.__name__: section
@@ -15,6 +23,7 @@ SECTIONS = {
         drills.over_mqtt,
         drills.commands,
         peers.load_tools,
+        service,
         drills.legacy,
         drills.scale,
     )

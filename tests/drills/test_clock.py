@@ -1,7 +1,10 @@
 import asyncio
+import math
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fleetdrill.drills.world.clock import DrillLoop
 
@@ -21,6 +24,29 @@ def test_the_clock_jumps_to_each_timer_and_ties_fire_in_order():
         return fired
 
     assert run(main) == [("a", 1.0000004), ("b", 1.0000004), ("c", 1e7)]
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0.01, 0.125, 0.3, 7.0]), max_size=6), max_size=12))
+def test_timers_set_by_timers_fire_by_time_and_then_in_order_of_setting(chains):
+    async def main(loop):
+        set_, fired = [], []
+
+        def follow(delays_s, entry=None):
+            if entry:
+                fired.append((loop.time(), entry[1]))
+            if delays_s:
+                set_.append((loop.time() + delays_s[0], len(set_)))
+                loop.call_later(delays_s[0], follow, delays_s[1:], set_[-1])
+
+        for delays_s in chains:
+            follow(delays_s)
+        for never_s in (1e308, math.inf):
+            loop.call_at(never_s, fired.append, "never")
+        await asyncio.sleep(100)
+        return fired, sorted(set_)
+
+    fired, expected = run(main)
+    assert fired == expected
 
 
 def test_a_held_clock_never_runs_ahead_of_true_time():

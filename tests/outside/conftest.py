@@ -1,34 +1,15 @@
 import json
-import subprocess
-import sys
 import threading
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from types import SimpleNamespace
+from contextlib import ExitStack
 
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
-from servers import Mosquitto
+from their_side import BRISK, brisk_options, their_backend  # noqa: F401
 
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.network import Route
-
-# The part after the network's return runs at true speed, so everything in it is made short.
-BRISK = {
-    "fleet.devices": 2,
-    "fleet.link": "ethernet",
-    "firmware.jitter": "0.1s",
-    "firmware.reconnect_max": "0.1s",
-    "sla.no_loss_for": "1h",
-    "sla.history_within": "2m",
-}
-
-
-@pytest.fixture(scope="session")
-def brisk_options():
-    return [word for key, value in BRISK.items() for word in ("--set", f"{key}={value}")]
 
 
 @pytest.fixture
@@ -43,30 +24,6 @@ def drill(tmp_path):
         return run_drill(source, options).result
 
     return run
-
-
-@pytest.fixture(scope="session")
-def their_backend(tmp_path_factory):
-    """A Mosquitto with their backend behind it; the export is there once the block is left."""
-
-    @contextmanager
-    def serve(format_name):
-        folder = tmp_path_factory.mktemp("theirs")
-        broker, program = Mosquitto(folder), Path(__file__).with_name("their_backend.py")
-        broker.start()
-        served = SimpleNamespace(url=broker.url, export=folder / "export.csv", traffic=None)
-        command = [sys.executable, program, str(broker.port), format_name, served.export]
-        try:
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-            ) as process:
-                assert process.stdout.readline() == b"ready\n"
-                yield served
-                served.traffic = json.loads(process.communicate(timeout=60)[0])
-        finally:
-            broker.stop()
-
-    return serve
 
 
 class Spy:

@@ -71,6 +71,9 @@ def _prepare(db: Sqlite, path: Path | None, create: bool) -> None:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
+    if not path:
+        # In memory, a commit's cost grows with the number of pages that the database has.
+        db.execute("PRAGMA page_size = 16384")
     if create and not tables:
         schema = ledger_schema(
             serial_key="INTEGER PRIMARY KEY", blob="BLOB", clustered="WITHOUT ROWID"

@@ -89,7 +89,7 @@ class BatchWriter:
                     m.boot,
                     m.sample,
                     m.mono_ms,
-                    array("d", m.celsius),
+                    bytearray(array("d", m.celsius)),  # sqlite3 binds no other blob as fast
                     m.wall_ms,
                     now_s,
                 )
@@ -148,7 +148,7 @@ class BatchWriter:
         if len(positions) != len(streams):
             raise StoreError("the store failed: a row of its streams table has been deleted")
 
-        rows: list[tuple[int, int, float, bytes]] = []
+        rows: list[tuple[int, int, float, bytearray]] = []
         updates, wanted, holed, maybe_known = [], {}, [], []
         for key, next_sequence, seen_end in positions:
             stream = streams[key]
@@ -156,7 +156,7 @@ class BatchWriter:
                 if sequence < seen_end:
                     maybe_known.append((stream, sequence, payload))
                     continue
-                rows.append((key, sequence, now_s, payload))
+                rows.append((key, sequence, now_s, bytearray(payload)))
                 next_sequence += sequence == next_sequence
                 seen_end = sequence + 1
             seen_end = max(seen_end, gap_ends.get(stream, 0))

@@ -18,6 +18,12 @@ _DAMAGED_BYTES_PER_NUMBER = 8
 
 
 class BlockLog:
+    __slots__ = (
+        "_boots", "_keep_oldest", "_positions", "_refused", "_sequences", "_sizes", "_skip_one",
+        "boot", "failed_writes", "generation", "next_sequence", "released", "ring", "sendable_end",
+        "unsealed",
+    )  # fmt: skip
+
     def __init__(self, flash: NorFlash, chance: Random, keep_oldest: bool = False) -> None:
         found = survey(flash)
         counters = found.counters or Counters(chance.getrandbits(32), 0, 0, 0)

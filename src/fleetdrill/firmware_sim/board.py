@@ -56,6 +56,11 @@ class Sampler:
     Values are worked out when asked for, so a sample that nobody looks at yet costs nothing.
     """
 
+    __slots__ = (
+        "_fridge", "_loop", "_window", "_window_end", "_window_first", "counts_per_degree",
+        "first_s", "last_end", "period_ms", "probes", "true_period_s",
+    )  # fmt: skip
+
     def __init__(
         self, loop: AbstractEventLoop, fridge: Fridge, crystal: Crystal, period_ms: int
     ) -> None:

@@ -37,6 +37,12 @@ class _Sent(Struct, gc=False):
 class Drain:
     """One connection's sending of history. `pump` is called whenever more may be possible."""
 
+    __slots__ = (
+        "_config", "_cursor", "_history_topic", "_hold_until_s", "_in_flight", "_log", "_loop",
+        "_pace", "_patience_s", "_repairs", "_resent_below", "_session", "_status_topic", "_time",
+        "_timer", "_timer_at_s", "_trusts_puback", "_when_idle", "_window",
+    )  # fmt: skip
+
     def __init__(
         self,
         board: Board,

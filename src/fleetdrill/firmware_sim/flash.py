@@ -21,6 +21,8 @@ class IllegalWrite(Exception):
 
 
 class NorFlash:
+    __slots__ = ("_power", "_written", "erases", "sectors", "wipes", "worn", "writes")
+
     def __init__(self, size_bytes: int) -> None:
         self.sectors = size_bytes // SECTOR_BYTES
         self.erases: dict[int, int] = {}

@@ -21,6 +21,11 @@ def live_stride(config: FirmwareConfig, period_ms: int) -> int:
 
 
 class LiveStream:
+    __slots__ = (
+        "_identity", "_limits", "_loop", "_prepared", "_recorder", "_sampler", "_session",
+        "_stride", "_time", "_timer", "_topic", "_wait_for_turn", "anchor",
+    )  # fmt: skip
+
     def __init__(
         self,
         board: Board,

@@ -37,6 +37,11 @@ LINKS = {
 
 
 class Modem:
+    __slots__ = (
+        "_blockers", "_network_back", "chance", "cloud", "data_bytes", "keepalive_s", "link",
+        "loop", "loss_rates", "received_bytes", "session", "utc_s",
+    )  # fmt: skip
+
     def __init__(
         self,
         link: Link,
@@ -115,6 +120,12 @@ class Modem:
 
 class Session:
     """One MQTT connection, seen from the device's end of the link."""
+
+    __slots__ = (
+        "_arrivals", "_connection", "_down_free_at_s", "_down_s_per_byte", "_loop", "_loss_rates",
+        "_modem", "_on_message", "_one_way_s", "_pausing_quota", "_quota", "_up_s_per_byte",
+        "ended", "free_at_s", "opened_s",
+    )  # fmt: skip
 
     def __init__(self, modem: Modem, on_message: OnMessage) -> None:
         cloud = modem.cloud

@@ -9,6 +9,11 @@ SLOW_RATE_PER_S = 1.0
 
 
 class Pace:
+    __slots__ = (
+        "_backlog_since_s", "_interval_s", "_jitter_s", "_last_sent_s", "_not_before_s",
+        "_own_jitter_s", "fraction",
+    )  # fmt: skip
+
     def __init__(self, device_id: str, config: FirmwareConfig) -> None:
         self.fraction = id_fraction(device_id)
         self._own_jitter_s = self._jitter_s = config.jitter_s

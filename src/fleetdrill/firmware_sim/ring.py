@@ -103,6 +103,8 @@ def _scan(stream: bytes, start: int) -> Iterator[Record]:
 
 
 class Ring:
+    __slots__ = ("_counters", "_flash", "_head", "bad_sectors", "end", "start")
+
     def __init__(self, flash: NorFlash, found: Survey, counters: Callable[[], Counters]) -> None:
         self._flash = flash
         self._counters = counters

@@ -6,6 +6,7 @@ then for each channel `width` planes, lowest bit first, of one bit a delta.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +19,10 @@ _BIT_VALUE = 2 ** np.arange(MAX_WIDTH_BITS)
 _WORD = np.dtype("<u8")
 _SHIFT = np.arange(8, dtype=_WORD)[:, None]
 _LOW_BITS, _GATHER_LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
+_Samples = TypeVar("_Samples", int, NDArray[np.int64])
 
 
-def plane_bytes(samples: int) -> int:
+def plane_bytes(samples: _Samples) -> _Samples:
     return (samples + 6) >> 3
 
 
@@ -68,10 +70,10 @@ def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
 
 def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Counts:
     """The rows of all the bodies, in order. Each body must have exactly its packed size."""
-    head_bytes, samples = 3 * channels, np.array(lengths)
+    head_bytes, samples = 3 * channels, np.array(lengths)[:, None]
     heads = np.frombuffer(b"".join([body[:head_bytes] for body in bodies]), np.uint8)
     heads = heads.reshape(-1, head_bytes)
-    widths, sizes = heads[:, 2 * channels :], plane_bytes(samples)[:, None]
+    widths, sizes = heads[:, 2 * channels :], plane_bytes(samples)
     planes, longest = max(widths.tobytes()), plane_bytes(max(lengths))
 
     # Every plane is read at the longest size. A short one runs on into the next, but only for
@@ -98,5 +100,5 @@ def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Co
     by_channel[..., 0] = heads[:, : 2 * channels].view("<i2")
     by_channel[..., 1:] = deltas
     np.add.accumulate(by_channel, axis=2, out=by_channel)
-    wanted = np.arange(longest * 8 + 1) < samples[:, None]
+    wanted = np.arange(longest * 8 + 1) < samples
     return values.reshape(-1, channels).compress(wanted.ravel(), axis=0)

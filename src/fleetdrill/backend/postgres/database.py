@@ -1,13 +1,10 @@
 """PostgreSQL behind the `Database` interface. It connects again after the server has been away."""
 
-from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import psycopg
-from psycopg.adapt import Dumper
-from psycopg.pq import Format
 
 from fleetdrill.backend.database import EVENTS, Row
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
@@ -19,14 +16,6 @@ from fleetdrill.backend.postgres.projection import Additions, Projection
 _LOCK_DEVICES = """
 INSERT INTO device_locks SELECT %s, device FROM unnest(%s::text[]) AS device ORDER BY device
 ON CONFLICT (fleet, device) DO UPDATE SET device = excluded.device WHERE false"""
-
-
-class _ArrayAsBytes(Dumper):
-    oid = psycopg.adapters.types["bytea"].oid
-    format = Format.BINARY
-
-    def dump(self, obj: "array[float]") -> bytes:
-        return obj.tobytes()
 
 
 def _insert_new(table: str, rows: Sequence[Row]) -> str:
@@ -42,17 +31,12 @@ class Postgres:
         self._url = url
         self._in_transaction = False
         self._added = Additions()
-        self._connection = self._connect(create)
-
-    def _connect(self, create: bool) -> Connection:
-        connection = connect(self._url, create)
-        connection.adapters.register_dumper(array, _ArrayAsBytes)
-        return connection
+        self._connection = connect(url, create)
 
     @property
     def connection(self) -> Connection:
         if self._connection.broken and not self._in_transaction:
-            self._connection = self._connect(create=False)
+            self._connection = connect(self._url, create=False)
         return self._connection
 
     def execute(self, sql: str, parameters: Row = (), /) -> psycopg.Cursor[Any]:
