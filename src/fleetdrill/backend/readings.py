@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def _rows(
         for b in blocks
     ]
     heads += [(1, row[1], row[2], row[3], 0, 0, len(row[5]) >> 3) for row in live]
-    columns = np.array(heads).T
+    columns = np.fromiter(chain.from_iterable(heads), np.int64).reshape(len(heads), -1).T
     samples = columns[0]
     _, sample, mono_ms, wall_ms, period_ms, first_channel, channels = columns.repeat(
         samples, axis=1

@@ -15,6 +15,7 @@ from fleetdrill.wire.packing import Counts
 
 FORMAT = 1
 _SCHEMA = f"""
+PRAGMA page_size = 65536;
 PRAGMA user_version = {FORMAT};
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
