@@ -28,10 +28,6 @@ class TrackedTransport:
         self._watching = False
         loop.has_sockets = True
 
-    @property
-    def lost_messages(self) -> int:
-        return len(self._given_up)
-
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
     ) -> "TrackedConnection":
