@@ -51,6 +51,8 @@ class StreamClient(Client):
         super().__init__(
             CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
         )
+        # Nothing is ever queued there, and an empty deque is a tenth of a connection's memory.
+        self._out_packet = []  # type: ignore[assignment]
         self.window = MAX_IN_FLIGHT
         self.held: deque[tuple[bytes, bytes, Callback | None, bool]] | None = None
         self._unacknowledged: dict[int, Callback | None] = {}

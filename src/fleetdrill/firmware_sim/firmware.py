@@ -1,7 +1,7 @@
 """One boot of a device: mount, sample, seal, connect, send live, wait out the jitter, drain."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from fleetdrill.broker.transport import BrokerError, Will
 from fleetdrill.firmware_sim.block_log import BlockLog
@@ -79,8 +79,7 @@ class Firmware:
         will = Will(self._status_topic, _WILL)
         client_id = f"{config.topics.prefix}/{board.device_id}"
         session = await board.modem.dial(client_id, filters, self._on_message, will)
-        with ExitStack() as on_disconnect:
-            on_disconnect.callback(session.end)
+        try:
             anchor = await self._time.sync(session)
             self.recorder.add_anchor(anchor)
             # A lone sample goes out live, so a boot with a network costs no extra block.
@@ -94,18 +93,21 @@ class Firmware:
             wait_for_turn = drain.when_idle if config.queue == "single" else None
             live = LiveStream(*parts, self.recorder, session, anchor, wait_for_turn)
             self._online = session, drain, live
-            on_disconnect.callback(self._go_dark, drain, live)
             self._say_hello()
             self.record()
 
-            while not (await asyncio.wait([session.ended], timeout=SYNC_EVERY_S))[0]:
+            while await session.outlasts(SYNC_EVERY_S):
                 live.anchor = await self._time.sync(session)
                 self.recorder.add_anchor(live.anchor)
+        finally:
+            self._go_dark()
+            session.end()
 
-    def _go_dark(self, drain: Drain, live: LiveStream) -> None:
-        self._online = None
-        drain.close()
-        live.close()
+    def _go_dark(self) -> None:
+        if self._online:
+            (_, drain, live), self._online = self._online, None
+            drain.close()
+            live.close()
 
     def record(self, seal: bool = False) -> None:
         """Bring the flash up to date, and send what that added."""

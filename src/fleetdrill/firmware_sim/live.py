@@ -12,7 +12,7 @@ from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import Anchor, Live, encode
 from fleetdrill.wire.topics import LIVE
 
-_SAMPLES_AHEAD = 14
+_SAMPLES_AHEAD = 12
 
 
 def live_stride(config: FirmwareConfig, period_ms: int) -> int:

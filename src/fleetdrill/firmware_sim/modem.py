@@ -122,9 +122,9 @@ class Session:
     """One MQTT connection, seen from the device's end of the link."""
 
     __slots__ = (
-        "_arrivals", "_connection", "_down_free_at_s", "_down_s_per_byte", "_loop", "_loss_rates",
-        "_modem", "_on_message", "_one_way_s", "_pausing_quota", "_quota", "_up_s_per_byte",
-        "ended", "free_at_s", "opened_s",
+        "_arrivals", "_connection", "_down_free_at_s", "_down_s_per_byte", "_has_ended",
+        "_is_still_up", "_loop", "_loss_rates", "_modem", "_on_message", "_one_way_s",
+        "_pausing_quota", "_quota", "_up_s_per_byte", "free_at_s", "opened_s",
     )  # fmt: skip
 
     def __init__(self, modem: Modem, on_message: OnMessage) -> None:
@@ -141,12 +141,13 @@ class Session:
         self._connection: Connection | None = None
         self._down_free_at_s = 0.0
         self.opened_s = self.free_at_s = modem.loop.time()
-        self.ended: asyncio.Future[None] = modem.loop.create_future()
+        self._has_ended = False
+        self._is_still_up: asyncio.Future[bool] | None = None
 
     async def open(self, client_id: str, filters: Sequence[str], will: Will) -> None:
         transport = self._modem.cloud.transport
         connection = await transport.connect(client_id, self._from_broker, self.end, will)
-        if self.ended.done():
+        if self._has_ended:
             connection.abort()
             raise BrokerError("the link died during the handshake")
         self._connection = connection
@@ -158,8 +159,18 @@ class Session:
             connection.abort()
         if self._modem.session is self:
             self._modem.session = None
-        if not self.ended.done():
-            self.ended.set_result(None)
+        self._has_ended = True
+        self._answer()
+
+    def outlasts(self, seconds: float) -> asyncio.Future[bool]:
+        """Whether the session is still up after that long. It is known as soon as it ends."""
+        self._is_still_up = self._loop.create_future()
+        self._loop.call_later(0 if self._has_ended else seconds, self._answer)
+        return self._is_still_up
+
+    def _answer(self) -> None:
+        if self._is_still_up and not self._is_still_up.done():
+            self._is_still_up.set_result(not self._has_ended)
 
     async def network_time_s(self) -> float:
         """UTC, as it was at an unknown moment while the request was under way."""
@@ -167,7 +178,7 @@ class Session:
         asked_s = modem.utc_s()
         await asyncio.sleep(modem.link.round_trip_s)
         modem.data_bytes += 2 * MESSAGE_OVERHEAD_BYTES
-        if self.ended.done() or not modem.has_network:
+        if self._has_ended or not modem.has_network:
             raise BrokerError("no answer from the time server")
         return modem.chance.uniform(asked_s, modem.utc_s())
 
