@@ -67,9 +67,8 @@ def _keep_dark(world: World, device: Device, dark_s: float) -> BufferTest:
         good = set(range(device.flash.sectors)) - device.flash.worn
         tested.flash.worn.update(device.flash.worn, [max(good, default=0)])
 
-    setup = Setup(replays={group.name: replay} if replay else {}, prepare=prepare)
     store = create_store(None, "buffer-test", FleetSettings())
-    twin, ending = simulate(alone, store, setup)
+    twin, ending = simulate(alone, store, Setup(prepare=prepare))
     history = device_history(store.ledgers(twin.devices[0].id), store.settings)
     store.close()
     lost = DeviceAudit(twin, ending, 0, truth_of(twin, 0), history).figures.lost
