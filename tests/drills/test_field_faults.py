@@ -1,5 +1,6 @@
 """Faults that real fleets report. The default design must come through each."""
 
+import gc
 from collections import Counter
 from itertools import pairwise
 
@@ -9,6 +10,9 @@ from drilling import Tap, drill, fault
 
 from fleetdrill.broker.memory import MemoryBroker
 from fleetdrill.drills.operations.status import fleet_status
+from fleetdrill.drills.world.clock import DrillLoop
+from fleetdrill.firmware_sim.drain import Drain
+from fleetdrill.firmware_sim.firmware import Firmware
 from fleetdrill.firmware_sim.ring import BODY_BYTES, HEADER_BYTES, survey
 from fleetdrill.wire.crc import with_crc
 
@@ -300,6 +304,26 @@ def test_a_dead_buffer_shows_before_an_outage_needs_it():
     assert (played.metrics.dead_buffers, played.metrics.readings_lost) == (1, 0)
     assert played.failed == {"buffer_holds"}
     assert played.clauses["buffer_holds"].worst_device == "dev-000002"
+
+
+def alive(kind):
+    gc.collect()
+    return sum(isinstance(each, kind) for each in gc.get_objects())
+
+
+def test_a_finished_drill_is_freed():
+    before = alive(Firmware), alive(DrillLoop)
+    drill(OUTAGE, fault("power_cut", "2h", "5m", devices=1), fault("blackhole", "9h", "1m"))
+    assert (alive(Firmware), alive(DrillLoop)) == before
+
+
+def test_a_connection_that_dies_with_blocks_in_flight_is_freed():
+    before = alive(Drain)
+    # No ack can come, so each short connection ends with its window full.
+    flapping = fault("outage", "72m", "1m", every="2m", times=10)
+    played = drill(fault("outage"), flapping, fault("backend_crash", "69m", "30m"), devices=1)
+    assert played.metrics.readings_lost == 0
+    assert alive(Drain) <= before + 1
 
 
 def test_lost_messages_are_resent_and_stored_once():

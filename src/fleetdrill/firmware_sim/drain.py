@@ -21,7 +21,7 @@ HELLO_WAIT_S = 5.0
 _BACKOFF = 3
 
 
-class _Sent(Struct, gc=False):
+class _Sent(Struct):
     """A message in flight, which stands for the blocks from `first` up to `end`."""
 
     drain: "Drain"

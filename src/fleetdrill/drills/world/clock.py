@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from heapq import heappop, heappush
+from itertools import chain
 from math import floor, inf
 from operator import attrgetter
 from selectors import BaseSelector
@@ -75,6 +76,14 @@ class DrillLoop(asyncio.SelectorEventLoop):
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         return self.call_at(self._now_s + delay, callback, *args)
+
+    def close(self) -> None:
+        """The collector cannot see into a timer, so one left waiting would keep its fleet alive."""
+        for timer in chain(self._due, *self._later.values()):
+            timer.cancel()
+        self._due.clear()
+        self._later.clear()
+        super().close()
 
     def start_over(self) -> None:
         """Make this moment 0, so that the time spent getting ready is no part of the drill."""
