@@ -128,3 +128,8 @@ def test_a_json_record_must_match_its_shape(shape):
     assert block_celsius([decode_block((record % '"x":[8]').encode())]).tolist() == [0.5]
     with pytest.raises(WireError):
         decode_block((record % shape).encode())
+
+
+def test_widths_in_a_block_of_one_sample_do_not_shift_its_neighbours():
+    (long,) = pack(np.array([[1], [4], [2]], np.int16), [0, 3])
+    assert unpack([b"\7\0\5", long], [1, 3], 1).ravel().tolist() == [7, 1, 4, 2]

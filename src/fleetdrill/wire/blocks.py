@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Annotated, Literal
 
 import numpy as np
@@ -33,6 +33,7 @@ MAX_ANCHORS = 8
 _IDENTITY = struct.Struct("<BII")
 _HEADER = struct.Struct("<BIIIIQIQHHBB")
 _ANCHOR = struct.Struct("<QQI")
+_HEADER_BYTES, _ANCHOR_BYTES, _LEAST_BYTES = _HEADER.size, _ANCHOR.size, _IDENTITY.size + CRC_BYTES
 _JSON_START = ord("{")
 
 
@@ -111,7 +112,7 @@ def decode_block(payload: bytes) -> Block:
 def _decode_binary(payload: bytes) -> Block:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise oversized(payload)
-    if len(payload) < _IDENTITY.size + CRC_BYTES:
+    if len(payload) < _LEAST_BYTES:
         raise WireError(f"truncated: {len(payload)} bytes")
     if not is_intact(payload):
         raise WireError("bad CRC: the block is damaged or truncated")
@@ -125,30 +126,38 @@ def _decode_binary(payload: bytes) -> Block:
 def _read_intact(payload: bytes) -> Block:
     if payload[0] != VERSION:
         raise WireError(f"unknown version {payload[0]}")
-    *fields, anchor_count = _HEADER.unpack_from(payload)
-    block = Block(*fields)
-    channels = block.channels
-    body = _HEADER.size + anchor_count * _ANCHOR.size
+    (
+        _, generation, sequence, boot, first_sample, mono_ms, period_ms, wall_ms, counts_per_degree,
+        samples, channels, anchor_count,
+    ) = _HEADER.unpack_from(payload)  # fmt: skip
     if not (
         0 < channels <= MAX_CHANNELS
-        and 0 < block.samples * channels <= MAX_READINGS
-        and block.counts_per_degree
-        and block.period_ms
-        and block.mono_ms | block.wall_ms < MAX_MILLISECONDS
+        and 0 < samples * channels <= MAX_READINGS
+        and counts_per_degree
+        and period_ms
+        and mono_ms < MAX_MILLISECONDS
+        and wall_ms < MAX_MILLISECONDS
     ):
         raise WireError("a header field is out of range")
-    if anchor_count:
-        rows = _ANCHOR.iter_unpack(payload[_HEADER.size : body])
-        block.anchors = tuple(Anchor(*row) for row in rows)
-        if any(anchor.mono_ms | anchor.utc_ms >= MAX_MILLISECONDS for anchor in block.anchors):
-            raise WireError("an anchor is out of range")
+    body = _HEADER_BYTES + anchor_count * _ANCHOR_BYTES
+    anchors = _read_anchors(payload[_HEADER_BYTES:body]) if anchor_count else ()
     planes = body + 3 * channels
     widths = payload[planes - channels : planes]
-    end = planes + sum(widths) * plane_bytes(block.samples)
-    if end > len(payload) - CRC_BYTES or max(widths) > MAX_WIDTH_BITS:
+    bits = sum(widths)
+    end = planes + bits * plane_bytes(samples)
+    if end > len(payload) - CRC_BYTES or (bits > MAX_WIDTH_BITS and max(widths) > MAX_WIDTH_BITS):
         raise WireError("the values do not fit the block")
-    block.packed = payload[body:end]
-    return block
+    return Block(
+        VERSION, generation, sequence, boot, first_sample, mono_ms, period_ms, wall_ms,
+        counts_per_degree, samples, channels, 0, anchors, (), payload[body:end],
+    )  # fmt: skip
+
+
+def _read_anchors(data: bytes) -> tuple[Anchor, ...]:
+    anchors = tuple(starmap(Anchor, _ANCHOR.iter_unpack(data)))
+    if any(anchor.mono_ms | anchor.utc_ms >= MAX_MILLISECONDS for anchor in anchors):
+        raise WireError("an anchor is out of range")
+    return anchors
 
 
 def _shape(block: Block) -> tuple[int, int, int]:
