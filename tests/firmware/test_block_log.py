@@ -1,3 +1,4 @@
+from itertools import takewhile
 from random import Random
 
 import pytest
@@ -14,7 +15,7 @@ def fill(log, count, size=120):
     for _ in range(count):
         sequence = log.next_sequence
         payload = Random(sequence).randbytes(size)
-        if log.append_block(payload):
+        if log.append_blocks([payload]):
             written[sequence] = payload
     return written
 
@@ -46,7 +47,7 @@ def test_power_cuts_lose_no_sealed_block_and_yield_no_false_one(cuts, keep_oldes
                 log.released = min(sealed, default=log.released)
                 sequence, payload = log.next_sequence, chance.randbytes(chance.randint(1, 300))
                 attempted[log.generation, sequence] = payload
-                assert log.append_block(payload)
+                assert log.append_blocks([payload])
                 sealed[sequence], highest = payload, sequence + 1
                 log.append_alarm(0, chance.randbytes(26))
         except PowerLost:
@@ -142,3 +143,39 @@ def test_any_damage_mounts_to_true_blocks_and_a_log_that_works(blocks, scribbles
     more = fill(mounted, 3)
     assert len(more) == 3
     assert more.items() <= contents(BlockLog(flash, Random(3))).items()
+
+
+@given(
+    st.lists(st.lists(st.integers(1, 1500), min_size=1, max_size=20), max_size=6),
+    st.booleans(),
+    st.sets(st.integers(1, 3)),
+)
+def test_blocks_written_together_leave_what_writing_each_would(runs, keep_oldest, worn):
+    def flash_after(write):
+        flash = NorFlash(16 * 1024)
+        flash.worn.update(worn)
+        log = BlockLog(flash, Random(1), keep_oldest)
+        written = [write(log, [Random(size).randbytes(size) for size in run]) for run in runs]
+        sectors = [flash.read(sector, 0, SECTOR_BYTES) for sector in range(flash.sectors)]
+        return written, sectors, flash.writes, flash.erases, log.failed_writes, contents(log)
+
+    def singly(log, payloads):
+        return len(list(takewhile(lambda payload: log.append_blocks([payload]), payloads)))
+
+    assert flash_after(BlockLog.append_blocks) == flash_after(singly)
+
+
+@pytest.mark.parametrize("harm", ["rot", "wipe", "overwrite"])
+def test_a_block_read_ahead_is_not_served_once_the_flash_has_changed(harm):
+    flash = NorFlash(8192)
+    log = BlockLog(flash, Random(1))
+    written = fill(log, 10)
+    assert log.read(0) == written[0]
+    if harm == "rot":
+        for seed in range(200):
+            flash.rot(Random(seed))
+    elif harm == "wipe":
+        flash.wipe()
+    else:
+        fill(log, 100)
+    assert log.read(1) is None

@@ -15,7 +15,7 @@ WEEK_S = np.arange(0, 7 * 86400, 15.0)
 def test_a_healthy_fridge_moves_but_stays_in_range(limits):
     for seed in range(10):
         celsius = Fridge(3, limits, Random(seed)).counts(WEEK_S) / 16
-        assert not limits.any_outside(celsius)
+        assert not limits.outside(celsius).any()
         assert (np.ptp(celsius, axis=0) > (min(6, limits.high - limits.low)) / 6).all()
 
 

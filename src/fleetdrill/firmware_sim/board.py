@@ -58,7 +58,7 @@ class Sampler:
 
     __slots__ = (
         "_fridge", "_loop", "_window", "_window_end", "_window_first", "counts_per_degree",
-        "first_s", "last_end", "period_ms", "probes", "true_period_s",
+        "extremes", "first_s", "last_end", "period_ms", "probes", "true_period_s",
     )  # fmt: skip
 
     def __init__(
@@ -73,6 +73,8 @@ class Sampler:
         self.last_end = _NEVER
         self._window_first = self._window_end = 0
         self._window: Counts = np.empty((0, fridge.probes), np.int16)
+        # No value that `counts` last gave is below the first or above the second, in °C.
+        self.extremes = 0.0, 0.0
 
     def time_of(self, sample: int) -> float:
         return self.first_s + sample * self.true_period_s
@@ -81,6 +83,10 @@ class Sampler:
         # The small term absorbs rounding when a timer fires exactly on a sample.
         taken = int((self._loop.time() - self.first_s + 1e-6) / self.true_period_s) + 1
         return taken if taken < self.last_end else self.last_end
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.last_end != _NEVER
 
     def stop(self) -> None:
         self.last_end = self.taken()
@@ -92,6 +98,8 @@ class Sampler:
         times_s = self.first_s + np.arange(first, window_end) * self.true_period_s
         period_s = self.period_ms / 1000
         counts = self._fridge.counts(times_s, first + int(self.first_s // period_s), period_s)
+        scale = self.counts_per_degree
+        self.extremes = int(counts.min()) / scale, int(counts.max()) / scale
         self._window_first, self._window_end = max(first, end - _WINDOW_SAMPLES), window_end
         self._window = counts[self._window_first - first :].copy()
         return counts[: end - first]

@@ -3,14 +3,30 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import ceil
+from typing import NamedTuple
 
 from fleetdrill.firmware_sim.config import FirmwareConfig
-from fleetdrill.wire.blocks import MAX_READINGS, Block, encode_binary, encode_json
+from fleetdrill.wire.blocks import MAX_READINGS, VERSION, Block, encode_binary, encode_json
 from fleetdrill.wire.messages import MAX_PAYLOAD_BYTES
 from fleetdrill.wire.packing import Counts, pack
 
 _LARGEST_VALUE_BYTES = 7
 _LARGEST_HEADER_BYTES = 1000
+
+# A message's first and end row, first channel and channels, and its values: plain or packed.
+_Part = tuple[int, int, int, int, tuple[int, ...], bytes]
+
+
+class Origin(NamedTuple):
+    """What names and stamps the first row of some samples."""
+
+    generation: int
+    boot: int
+    sample: int
+    mono_ms: int
+    period_ms: int
+    wall_ms: int
+    counts_per_degree: int
 
 
 class BinaryBlocks:
@@ -29,15 +45,30 @@ class BinaryBlocks:
         )
         by_time = int(config.block_every_s * 1000 // period_ms)
         self.samples_per_block = max(1, min(by_time, self._readings // probes))
+        self.blocks_a_cut = 1
 
-    def payload(self, block: Block) -> bytes:
-        return self.to_bytes(block, ceil(self._bytes_per_reading * block.samples * block.channels))
+    def payloads(self, blocks: Sequence[Block], first_sequence: int) -> list[bytes]:
+        """Number the blocks, and give their bytes."""
+        payloads, to_bytes, size_each = [], self.to_bytes, self._bytes_per_reading
+        for sequence, block in enumerate(blocks, first_sequence):
+            block.sequence = sequence
+            size_bytes = ceil(size_each * block.samples * block.channels) if size_each else 0
+            payloads.append(to_bytes(block, size_bytes))
+        return payloads
 
-    def fill(self, block: Block, counts: Counts, cuts: Sequence[int]) -> Iterator[int]:
-        """Put each message's values into `block` in turn, and yield its first row."""
+    def blocks(self, origin: Origin, counts: Counts, cuts: Sequence[int]) -> Iterator[Block]:
+        generation, boot, sample, mono_ms, period_ms, wall_ms, scale = origin
+        for first, end, first_channel, channels, values, packed in self._parts(counts, cuts):
+            elapsed_ms = first * period_ms
+            yield Block(
+                VERSION, generation, 0, boot, sample + first, mono_ms + elapsed_ms, period_ms,
+                wall_ms + elapsed_ms, scale, end - first, channels, first_channel, (), values,
+                packed,
+            )  # fmt: skip
+
+    def _parts(self, counts: Counts, cuts: Sequence[int]) -> Iterator[_Part]:
         for (first, end), packed in zip(pairwise(cuts), pack(counts, cuts), strict=True):
-            block.samples, block.packed = end - first, packed
-            yield first
+            yield first, end, 0, counts.shape[1], (), packed
 
 
 class JsonRecords(BinaryBlocks):
@@ -46,17 +77,19 @@ class JsonRecords(BinaryBlocks):
     default_readings = 1
     to_bytes = staticmethod(encode_json)
 
-    def fill(self, block: Block, counts: Counts, cuts: Sequence[int]) -> Iterator[int]:
+    def __init__(self, config: FirmwareConfig, probes: int, period_ms: int) -> None:
+        super().__init__(config, probes, period_ms)
+        step = min(probes, self._readings)
+        self._shares = [(first, min(step, probes - first)) for first in range(0, probes, step)]
+        self.blocks_a_cut = len(self._shares)
+
+    def _parts(self, counts: Counts, cuts: Sequence[int]) -> Iterator[_Part]:
         probes = counts.shape[1]
         values = tuple(counts[: cuts[-1]].ravel().tolist())
-        step = min(probes, self._readings)
-        shares = [(channel, min(step, probes - channel)) for channel in range(0, probes, step)]
         for first, end in pairwise(cuts):
-            block.samples = end - first
-            for block.first_channel, block.channels in shares:
-                at = first * probes + block.first_channel
-                block.counts = values[at : at + block.samples * block.channels]
-                yield first
+            for channel, channels in self._shares:
+                at = first * probes + channel
+                yield first, end, channel, channels, values[at : at + (end - first) * channels], b""
 
 
 ENCODINGS = {"blocks": BinaryBlocks, "json": JsonRecords}

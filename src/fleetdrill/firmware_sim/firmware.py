@@ -108,21 +108,29 @@ class Firmware:
             (_, drain, live), self._online = self._online, None
             drain.close()
             live.close()
+            self._set_timer()
 
     def record(self, seal: bool = False) -> None:
         """Bring the flash up to date, and send what that added."""
         self._time.uptime_ms()
         self.recorder.catch_up(seal)
+        self._set_timer()
+        if self._online:
+            _, drain, live = self._online
+            if self._board.sampler.has_stopped:
+                live.close()
+            if self._faults() != self._faults_reported:
+                self._say_hello()
+            drain.pump()
+
+    def _set_timer(self) -> None:
+        """Only a device that can send a block needs to wake for it."""
         self._timer.cancel()
         sampler, last_of_block = self._board.sampler, self.recorder.full_at - 1
         if self._online and last_of_block < sampler.last_end:
             self._timer = self._loop.call_at(sampler.time_of(last_of_block), self.record)
         else:
             self._timer = self._loop.call_later(DARK_WAKE_EVERY_S, self.record)
-        if self._online:
-            if self._faults() != self._faults_reported:
-                self._say_hello()
-            self._online[1].pump()
 
     def _faults(self) -> tuple[int, bool]:
         return len(self.log.ring.bad_sectors), self.log.failed_writes > 0

@@ -21,13 +21,15 @@ class IllegalWrite(Exception):
 
 
 class NorFlash:
-    __slots__ = ("_power", "_written", "erases", "sectors", "wipes", "worn", "writes")
+    __slots__ = ("_power", "_written", "erases", "rewrites", "sectors", "wipes", "worn", "writes")
 
     def __init__(self, size_bytes: int) -> None:
         self.sectors = size_bytes // SECTOR_BYTES
         self.erases: dict[int, int] = {}
         self.worn: set[int] = set()
         self.writes = self.wipes = 0
+        # Goes up whenever programmed bytes may have changed, so that a reader can drop its copy.
+        self.rewrites = 0
         # Each sector up to its last programmed byte; the rest is blank and takes no memory.
         self._written: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._power: tuple[int, Random] | None = None
@@ -54,6 +56,7 @@ class NorFlash:
             if int.from_bytes(data) & ~present:
                 raise IllegalWrite(f"a 0 cannot become a 1 in sector {sector} at {offset}")
             cells += BLANK * (offset - len(cells))
+            self.rewrites += 1
         if self._power and (torn := self._spend_power(len(data))):
             done, chance = torn
             # The page under way gets any subset of its bits; later pages get none.
@@ -71,6 +74,7 @@ class NorFlash:
         if sector in self.worn:
             raise FlashFailed
         self.erases[sector] = self.erases.get(sector, 0) + 1
+        self.rewrites += 1
         cells = self._written.pop(sector, bytearray())
         if self._power and (torn := self._spend_power(SECTOR_BYTES)):
             done, chance = torn
@@ -96,9 +100,11 @@ class NorFlash:
         if sectors:
             (cells,) = chance.choices(sectors, [len(cells) for cells in sectors])
             cells[chance.randrange(len(cells))] ^= 1 << chance.randrange(8)
+            self.rewrites += 1
 
     def wipe(self) -> None:
         self.wipes += 1
+        self.rewrites += 1
         self._written.clear()
 
 

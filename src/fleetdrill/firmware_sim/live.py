@@ -22,8 +22,8 @@ def live_stride(config: FirmwareConfig, period_ms: int) -> int:
 
 class LiveStream:
     __slots__ = (
-        "_identity", "_limits", "_loop", "_prepared", "_recorder", "_sampler", "_session",
-        "_stride", "_time", "_timer", "_topic", "_wait_for_turn", "anchor",
+        "_identity", "_is_open", "_limits", "_loop", "_recorder", "_sampler", "_session",
+        "_stride", "_time", "_topic", "_wait_for_turn", "anchor",
     )  # fmt: skip
 
     def __init__(
@@ -43,7 +43,7 @@ class LiveStream:
         self._wait_for_turn = wait_for_turn
         self._topic = config.topics.of(board.device_id, LIVE)
         self._stride = live_stride(config, sampler.period_ms)
-        self._prepared: list[bytes | Live] = []
+        self._is_open = True
         self._recorder = recorder
         self._time = time
         self._limits = config.limits
@@ -52,44 +52,52 @@ class LiveStream:
         self._on_sample(sampler.taken() - 1)
 
     def close(self) -> None:
-        self._timer.cancel()
+        self._is_open = False
 
     def _on_sample(self, sample: int) -> None:
-        sampler, following = self._sampler, sample + self._stride
-        if sample < sampler.last_end:
-            self._timer = self._loop.call_at(sampler.time_of(following), self._on_sample, following)
-            if self._wait_for_turn:
-                self._wait_for_turn(self._send_newest)
-                return
-            if not self._prepared:
-                self._prepared = self._messages(sample, sample + _SAMPLES_AHEAD)
-            self._send(self._prepared.pop())
+        sampler, stride, call_at = self._sampler, self._stride, self._loop.call_at
+        if not self._is_open or sample >= sampler.last_end:
+            return
+        ahead = 1 if self._wait_for_turn else _SAMPLES_AHEAD
+        samples = range(sample, min(sample + ahead, sampler.last_end), stride)
+        call_at(sampler.time_of(samples[-1] + stride), self._on_sample, samples[-1] + stride)
+        if self._wait_for_turn:
+            self._wait_for_turn(self._send_newest)
+            return
+        send, (newest, *coming) = self._send, self._messages(samples)
+        for later, message in zip(samples[1:], coming, strict=True):
+            call_at(sampler.time_of(later), send, message)
+        send(newest)
 
     def _send_newest(self) -> None:
         taken = self._sampler.taken()
-        self._send(*self._messages(taken - 1, taken))
+        self._send(*self._messages(range(taken - 1, taken)))
 
     def _send(self, message: bytes | Live) -> None:
-        if isinstance(message, Live):
-            message.out_since_ms = self._recorder.out_since_ms(message.sample)
-            message = encode(message)
-        self._session.publish(self._topic, message)
+        if self._is_open:
+            if not isinstance(message, bytes):
+                message.out_since_ms = self._recorder.out_since_ms(message.sample)
+                message = encode(message)
+            self._session.publish(self._topic, message)
 
-    def _messages(self, first: int, end: int) -> list[bytes | Live]:
-        """The messages for these samples, last first. One that is out of range is left unfinished.
+    def _messages(self, samples: range) -> list[bytes | Live]:
+        """The messages for these samples. One that is out of range is left unfinished.
 
         Making several in one go is far cheaper than making each between other devices' turns.
         """
-        sampler, low, high = self._sampler, self._limits.low, self._limits.high
-        rows = (sampler.counts(first, end)[:: self._stride] / sampler.counts_per_degree).tolist()
+        sampler, limits = self._sampler, self._limits
+        counts = sampler.counts(samples.start, samples.stop)[:: samples.step]
+        rows = (counts / sampler.counts_per_degree).tolist()
+        all_in_range = limits.contain(*sampler.extremes)
         (generation, boot), period_ms = self._identity, sampler.period_ms
         zero_ms, wall_offset_ms = self._recorder.mono_ms(0), self._time.wall_offset_ms
         messages: list[bytes | Live] = []
-        for sample, celsius in zip(range(first, end, self._stride), rows, strict=True):
+        for sample, celsius in zip(samples, rows, strict=True):
             mono_ms = zero_ms + sample * period_ms
             wall_ms = mono_ms + wall_offset_ms
             live = Live(
                 1, generation, boot, sample, mono_ms, wall_ms, period_ms, self.anchor, celsius
             )
-            messages.append(encode(live) if low <= min(celsius) and max(celsius) <= high else live)
-        return messages[::-1]
+            in_range = all_in_range or limits.contain(min(celsius), max(celsius))
+            messages.append(encode(live) if in_range else live)
+        return messages

@@ -6,22 +6,24 @@ each write had been made on time, and is called before anything looks at the fla
 
 import struct
 from array import array
+from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 
-from fleetdrill.firmware_sim.block_log import ALARM, BLOCK, RECOVERED_BLOCK, BlockLog
+from fleetdrill.firmware_sim.block_log import ALARM, RECOVERED_BLOCK, BlockLog
 from fleetdrill.firmware_sim.board import Board
 from fleetdrill.firmware_sim.config import FirmwareConfig, id_fraction
-from fleetdrill.firmware_sim.encodings import ENCODINGS
+from fleetdrill.firmware_sim.encodings import ENCODINGS, Origin
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
-from fleetdrill.wire.blocks import MAX_ANCHORS, VERSION, Block, decode_block
+from fleetdrill.wire.blocks import MAX_ANCHORS, Block, decode_block
 from fleetdrill.wire.excursions import apart_from_s
 from fleetdrill.wire.messages import Anchor
 from fleetdrill.wire.packing import Counts
 
 _ALARM_STAMPS = struct.Struct("<IQQ")
+_BLOCKS_AT_ONCE = 64
 
 
 class Recorder:
@@ -71,58 +73,46 @@ class Recorder:
         self.full_at += (len(cuts) - 1) * self._block_samples
         if seal and cuts[-1] < len(counts):
             cuts.append(len(counts))
-        alarms = self._find_alarms(counts, cuts)
-        if len(cuts) > 1:
-            block = self._header(self._log.boot, tuple(self._anchors))
-            stamps = first, self.mono_ms(first), self.mono_ms(first) + self._time.wall_offset_ms
-            log = self._log
-            for row in self._blocks(block, stamps, counts, cuts):
-                while alarms and alarms[-1] < row + block.samples:
-                    self._write_alarm(counts, alarms.pop())
-                written = log.append_block(self._encoding.payload(block), BLOCK)
-                self.firsts.append(block.first_sample * counts.shape[1] + block.first_channel)
-                self.sequences.append(block.sequence if written else -1)
-                if written and block.anchors:
-                    block.anchors, self._anchors = (), []
-        while alarms:
-            self._write_alarm(counts, alarms.pop())
+        mono_ms, done = self.mono_ms(first), 0
+        origin = self._origin(self._log.boot, first, mono_ms, mono_ms + self._time.wall_offset_ms)
+        blocks = self._encoding.blocks(origin, counts, cuts)
+        for row in self._find_alarms(counts, cuts):
+            if (due := bisect(cuts, row) - 1) > done:
+                self._write_blocks(islice(blocks, (due - done) * self._encoding.blocks_a_cut))
+                done = due
+            self._write_alarm(counts, row)
+        if done < len(cuts) - 1:
+            self._write_blocks(blocks)
         self.sealed, self._checked = first + cuts[-1], taken
 
-    def _header(self, boot: int, anchors: tuple[Anchor, ...]) -> Block:
-        sampler = self._sampler
-        return Block(
-            VERSION,
-            self._log.generation,
-            sequence=0,
-            boot=boot,
-            first_sample=0,
-            mono_ms=0,
-            period_ms=sampler.period_ms,
-            wall_ms=0,
-            counts_per_degree=sampler.counts_per_degree,
-            channels=sampler.probes,
-            anchors=anchors,
-        )
+    def _origin(self, boot: int, sample: int, mono_ms: int, wall_ms: int) -> Origin:
+        period_ms, scale = self._sampler.period_ms, self._sampler.counts_per_degree
+        return Origin(self._log.generation, boot, sample, mono_ms, period_ms, wall_ms, scale)
 
-    def _blocks(
-        self, block: Block, stamps: Sequence[int], counts: Counts, cuts: Sequence[int]
-    ) -> Iterator[int]:
-        """Make `block` each block in turn, from the (sample, mono, wall) stamps of row 0."""
-        sample, mono_ms, wall_ms = stamps
-        for row in self._encoding.fill(block, counts, cuts):
-            block.sequence = self._log.next_sequence
-            block.first_sample = sample + row
-            block.mono_ms = mono_ms + row * block.period_ms
-            block.wall_ms = wall_ms + row * block.period_ms
-            yield row
+    def _write_blocks(self, blocks: Iterator[Block]) -> None:
+        log, probes = self._log, self._sampler.probes
+        waiting: list[Block] = []
+        while waiting := waiting or list(islice(blocks, _BLOCKS_AT_ONCE)):
+            # A loss changes the numbers that follow, so after one, blocks are tried singly.
+            run, first = waiting[:1] if log.is_losing else waiting, log.next_sequence
+            if self._anchors:
+                run[0].anchors = tuple(self._anchors)
+            written = log.append_blocks(self._encoding.payloads(run, first))
+            tried = run[: written + 1]
+            self.firsts.extend([each.first_sample * probes + each.first_channel for each in tried])
+            self.sequences.extend(range(first, first + written))
+            if written < len(run):
+                self.sequences.append(-1)
+            if written:
+                self._anchors.clear()
+            del waiting[: len(tried)]
 
     def _find_alarms(self, counts: Counts, cuts: Sequence[int]) -> list[int]:
-        """Follow excursions through the new samples. Returns the rows to write, last first."""
-        new_from = self._checked - self.sealed
-        celsius = counts[new_from:] / self._sampler.counts_per_degree
-        if not self._limits.any_outside(celsius):
+        """Follow excursions through the new samples. Returns the rows to write."""
+        if self._limits.contain(*self._sampler.extremes):
             return []
-        outside = self._limits.outside(celsius)
+        new_from = self._checked - self.sealed
+        outside = self._limits.outside(counts[new_from:] / self._sampler.counts_per_degree)
         period_s = self._sampler.period_ms / 1000
         apart_samples = apart_from_s(period_s) / period_s
         for row, channel in np.argwhere(outside).tolist():
@@ -134,7 +124,7 @@ class Recorder:
             )
         closes_a_block = {cut - 1 for cut in cuts}
         rows = (np.flatnonzero(outside.any(axis=1)) + new_from).tolist()
-        return [row for row in reversed(rows) if row not in closes_a_block]
+        return [row for row in rows if row not in closes_a_block]
 
     def _write_alarm(self, counts: Counts, row: int) -> None:
         sample = self.sealed + row
@@ -163,6 +153,7 @@ class Recorder:
             probes, offset = self._sampler.probes, _ALARM_STAMPS.size
             counts = np.array([np.frombuffer(alarms[key], "<i2", probes, offset) for key in keys])
             cuts = [*range(0, len(keys), self._block_samples), len(keys)]
-            block = self._header(boot, ())
-            for _ in self._blocks(block, (keys[0][1], mono_ms, wall_ms), counts, cuts):
-                self._log.append_block(self._encoding.payload(block), RECOVERED_BLOCK)
+            origin = self._origin(boot, keys[0][1], mono_ms, wall_ms)
+            for block in self._encoding.blocks(origin, counts, cuts):
+                payloads = self._encoding.payloads([block], self._log.next_sequence)
+                self._log.append_blocks(payloads, RECOVERED_BLOCK)

@@ -7,7 +7,9 @@ outlive the records that they count.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
@@ -122,53 +124,67 @@ class Ring:
         """What the ring always keeps: one sector may just have been erased."""
         return max(0, self._flash.sectors - len(self.bad_sectors) - 1) * BODY_BYTES
 
-    def append(self, kind: int, number: int, payload: bytes, keep_from: int | None) -> int | None:
-        """Write a record and return its position, or None if there is no room for it.
+    def append(
+        self, kind: int, first_number: int, payloads: Sequence[bytes], keep_from: int | None
+    ) -> list[int]:
+        """Write the first record, and with it those that fit in the rest of the open sector.
 
-        Nothing at or after the position `keep_from` is overwritten.
+        Returns their positions; none if there is no room. Nothing at or after the position
+        `keep_from` is overwritten.
         """
-        frame = with_crc(_FRAME.pack(_FRAME_MAGIC, kind, len(payload), number) + payload)
         position, sectors = self.end, self._flash.sectors
+        offsets = list(accumulate([FRAME_BYTES + len(each) for each in payloads], initial=0))
+        count = max(1, bisect_right(offsets, -position % BODY_BYTES) - 1)
+        frames = b"".join(
+            [
+                with_crc(_FRAME.pack(_FRAME_MAGIC, kind, len(payload), number) + payload)
+                for number, payload in enumerate(payloads[:count], first_number)
+            ]
+        )
         last_allowed = self._head + sectors - 1  # the head holds the newest counters
         if keep_from is not None:
             last_allowed = min(last_allowed, keep_from // BODY_BYTES + sectors - 1)
-        while position + len(frame) <= (last_allowed + 1) * BODY_BYTES:
-            failed = self._write(position, frame)
+        while position + len(frames) <= (last_allowed + 1) * BODY_BYTES:
+            failed = self._write(position, frames, count)
             if failed is None:
-                self.end = position + len(frame)
-                return position
+                self.end = position + len(frames)
+                return [position + offset for offset in offsets[:count]]
             self.bad_sectors.add(failed % sectors)
             position = (failed + 1) * BODY_BYTES
             self.end = (self._head + 1) * BODY_BYTES
-        return None
+        return []
 
-    def _write(self, position: int, frame: bytes) -> int | None:
+    def _write(self, position: int, data: bytes, writes: int) -> int | None:
         """Returns the ordinal of the sector that failed, if one did."""
         flash = self._flash
         ordinal, offset = position // BODY_BYTES, position % BODY_BYTES
-        writes = 1
         try:
             if offset:
-                flash.program(
-                    ordinal % flash.sectors, HEADER_BYTES + offset, frame[: BODY_BYTES - offset]
-                )
-                frame, ordinal, writes = frame[BODY_BYTES - offset :], ordinal + 1, 0
-            while frame:
+                room = BODY_BYTES - offset
+                flash.program(ordinal % flash.sectors, HEADER_BYTES + offset, data[:room], writes)
+                data, ordinal, writes = data[room:], ordinal + 1, 0
+            while data:
                 header = with_crc(_HEADER.pack(_HEADER_MAGIC, ordinal, *self._counters()))
                 flash.erase(ordinal % flash.sectors)
-                flash.program(ordinal % flash.sectors, 0, 2 * header + frame[:BODY_BYTES], writes)
+                flash.program(ordinal % flash.sectors, 0, 2 * header + data[:BODY_BYTES], writes)
                 self._set_head(ordinal)
-                frame, ordinal, writes = frame[BODY_BYTES:], ordinal + 1, 0
+                data, ordinal, writes = data[BODY_BYTES:], ordinal + 1, 0
         except FlashFailed:
             return ordinal
         return None
 
-    def read(self, position: int, payload_bytes: int) -> bytes | None:
-        """The payload of the record there, or None if it fails its CRC."""
-        flash, size = self._flash, FRAME_BYTES + payload_bytes
-        ordinal, offset = position // BODY_BYTES, position % BODY_BYTES
-        frame = flash.read(ordinal % flash.sectors, HEADER_BYTES + offset, size)
-        while len(frame) < size:
+    def read(self, positions: Sequence[int], payload_sizes: Sequence[int]) -> list[bytes | None]:
+        """The payloads of records that lie close together; None for one that fails its CRC."""
+        flash, start = self._flash, positions[0]
+        size = positions[-1] + FRAME_BYTES + payload_sizes[-1] - start
+        ordinal, offset = start // BODY_BYTES, start % BODY_BYTES
+        data = flash.read(ordinal % flash.sectors, HEADER_BYTES + offset, size)
+        while len(data) < size:
             ordinal += 1
-            frame += flash.read(ordinal % flash.sectors, HEADER_BYTES, size - len(frame))
-        return frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if is_intact(frame) else None
+            data += flash.read(ordinal % flash.sectors, HEADER_BYTES, size - len(data))
+        payloads: list[bytes | None] = []
+        for position, payload_size in zip(positions, payload_sizes, strict=True):
+            at = position - start
+            frame = data[at : at + FRAME_BYTES + payload_size]
+            payloads.append(frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if is_intact(frame) else None)
+        return payloads

@@ -21,8 +21,8 @@ class Limits:
     def outside(self, celsius: NDArray[np.float64]) -> NDArray[np.bool_]:
         return (celsius < self.low) | (celsius > self.high)
 
-    def any_outside(self, celsius: NDArray[np.float64]) -> bool:
-        return bool(celsius.size and (celsius.min() < self.low or celsius.max() > self.high))
+    def contain(self, lowest_celsius: float, highest_celsius: float) -> bool:
+        return self.low <= lowest_celsius and highest_celsius <= self.high
 
 
 def counts_from_s(alarm_after_s: float) -> float:

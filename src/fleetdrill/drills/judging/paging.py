@@ -43,9 +43,9 @@ def audit_alarms(
         not 0 <= paged_s - taken_s <= fresh_within_s
         for (paged_s, _), (_, taken_s) in zip(pages, paged, strict=True)
     )
-    if not any(
-        limits.any_outside(
-            np.array([boot.counts.min(), boot.counts.max()]) / boot.counts_per_degree
+    if all(
+        limits.contain(
+            boot.counts.min() / boot.counts_per_degree, boot.counts.max() / boot.counts_per_degree
         )
         for boot in boots
     ):
