@@ -12,6 +12,8 @@ from fleetdrill.wire.messages import Gap, Hello, WireError, decode_status
 from fleetdrill.wire.topics import HISTORY
 
 KEPT_PAYLOAD_BYTES = 4096
+# Few enough to stay in the processor's cache between decoding and searching.
+_BLOCKS_AT_ONCE = 512
 
 # A message's time of arrival, device, stream and payload.
 Arrival = tuple[float, str, str, bytes]
@@ -48,7 +50,7 @@ class Inbox:
         most_readings = max(most_readings, readings + 1)
         devices: list[str] = []
         blocks: list[Block] = []
-        queue = self.queue
+        queue, by_stream = self.queue, batch.blocks
         while queue and messages < most_messages and readings < most_readings:
             _, device, stream, payload = queue.popleft()
             messages += 1
@@ -61,21 +63,29 @@ class Inbox:
                 batch.set_aside.append(set_aside(device, stream, error, payload))
                 if isinstance(error, UndecodableBlock):
                     raw = error.sequence, payload
-                    batch.blocks.setdefault((device, error.generation), []).append(raw)
+                    by_stream.setdefault((device, error.generation), []).append(raw)
                 continue
-            batch.blocks.setdefault((device, block.generation), []).append(
-                (block.sequence, payload)
-            )
-            for anchor in block.anchors:
-                batch.anchors.append(((device, block.generation), block.boot, anchor))
+            if of_stream := by_stream.get((device, block.generation)):
+                of_stream.append((block.sequence, payload))
+            else:
+                by_stream[device, block.generation] = [(block.sequence, payload)]
+            if block.anchors:
+                for anchor in block.anchors:
+                    batch.anchors.append(((device, block.generation), block.boot, anchor))
             readings += block.samples * block.channels
             devices.append(device)
             blocks.append(block)
+            if len(blocks) == _BLOCKS_AT_ONCE:
+                self._add_spells(batch, devices, blocks)
+                devices, blocks = [], []
         if blocks:
-            for device, spell in spells_in_blocks(devices, blocks, self._limits_of):
-                batch.spells.append((device, spell))
-                self._on_spell(device, spell)
+            self._add_spells(batch, devices, blocks)
         return batch, messages, readings
+
+    def _add_spells(self, batch: Batch, devices: list[str], blocks: list[Block]) -> None:
+        for device, spell in spells_in_blocks(devices, blocks, self._limits_of):
+            batch.spells.append((device, spell))
+            self._on_spell(device, spell)
 
 
 def _add_status(batch: Batch, device: str, payload: bytes) -> None:

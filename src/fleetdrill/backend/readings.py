@@ -1,11 +1,14 @@
 """What users query: a device's readings and excursions, with times recomputed from the ledger."""
 
+import struct
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from fleetdrill.backend.excursions import Excursion, merge_spells
@@ -15,6 +18,8 @@ from fleetdrill.wire.blocks import Block, block_celsius, decode_block
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, WireError
 
 Indices = NDArray[np.int64]
+# A message's count of samples, its period, and then the integer columns of its first row.
+_pack_head = struct.Struct("7q").pack
 
 
 class Readings(NamedTuple):
@@ -51,32 +56,37 @@ class _Rows(NamedTuple):
     celsius: NDArray[np.float64]
 
 
+class _Messages(Struct):
+    """What is stored of one boot."""
+
+    blocks: list[Block] = []
+    blocks_stored_at_s: list[float] = []
+    live: list[LiveRow] = []
+
+
 def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> DeviceHistory:
-    blocks: defaultdict[BootId, list[Block]] = defaultdict(list)
-    stored_at_s: defaultdict[BootId, list[float]] = defaultdict(list)
-    live: defaultdict[BootId, list[LiveRow]] = defaultdict(list)
+    messages: defaultdict[BootId, _Messages] = defaultdict(_Messages)
     anchors: defaultdict[BootId, list[Anchor]] = defaultdict(list)
     block_bytes = block_readings = 0
     for ledger in ledgers:
-        generation = ledger.generation
+        generation, boot = ledger.generation, None
         for _, at_s, payload in ledger.blocks:
             try:
                 block = decode_block(payload)
             except WireError:
                 continue  # kept raw for a later version, and listed among the set-aside messages
-            blocks[generation, block.boot].append(block)
-            stored_at_s[generation, block.boot].append(at_s)
+            if block.boot != boot:
+                boot, of_boot = block.boot, messages[generation, block.boot]
+            of_boot.blocks.append(block)
+            of_boot.blocks_stored_at_s.append(at_s)
             block_bytes += len(payload)
             block_readings += block.samples * block.channels
-        for row in ledger.live:
-            live[generation, row[0]].append(row)
+        for boot, live in groupby(ledger.live, itemgetter(0)):
+            messages[generation, boot].live.extend(live)
         for boot, anchor in ledger.anchors:
             anchors[generation, boot].append(anchor)
 
-    rows = {
-        boot: _rows(blocks[boot], stored_at_s[boot], live[boot])
-        for boot in sorted({*blocks, *live})
-    }
+    rows = {boot: _rows(messages[boot]) for boot in sorted(messages)}
     lines = timelines(_evidence(rows, anchors), settings.max_drift_ppm)
     boots = [_readings(boot, rows[boot], lines[boot], settings) for boot in rows]
     boots.sort(key=lambda readings: readings.time_s[0])
@@ -101,22 +111,20 @@ def _evidence(
     return evidence
 
 
-def _rows(
-    blocks: Sequence[Block],
-    stored_at_s: Sequence[float],
-    live: Sequence[LiveRow],
-) -> _Rows:
-    # A live message is a block of one sample.
+def _rows(messages: _Messages) -> _Rows:
+    blocks, live = messages.blocks, messages.live
     heads = [
-        (b.samples, b.first_sample, b.mono_ms, b.wall_ms, b.period_ms, b.first_channel, b.channels)
+        _pack_head(
+            b.samples, b.period_ms, b.first_sample, b.mono_ms, b.wall_ms, b.first_channel,
+            b.channels,
+        )
         for b in blocks
-    ]
-    heads += [(1, row[1], row[2], row[3], 0, 0, len(row[5]) >> 3) for row in live]
-    columns = np.fromiter(chain.from_iterable(heads), np.int64).reshape(len(heads), -1).T
+    ]  # fmt: skip
+    # A live message is a block of one sample.
+    heads += [_pack_head(1, 0, row[1], row[2], row[3], 0, len(row[5]) >> 3) for row in live]
+    columns = np.frombuffer(b"".join(heads), np.int64).reshape(len(heads), -1).T
     samples = columns[0]
-    _, sample, mono_ms, wall_ms, period_ms, first_channel, channels = columns.repeat(
-        samples, axis=1
-    )
+    period_ms, sample, mono_ms, wall_ms, first_channel, channels = columns[1:].repeat(samples, 1)
     step = _count_within(samples)
     elapsed_ms = step * period_ms
     live_celsius = np.frombuffer(b"".join([row[5] for row in live]), "<f8")
@@ -126,7 +134,7 @@ def _rows(
         wall_ms + elapsed_ms,
         first_channel,
         channels,
-        np.array([*stored_at_s, *[row[4] for row in live]]).repeat(samples),
+        np.array(messages.blocks_stored_at_s + [row[4] for row in live]).repeat(samples),
         np.concatenate((block_celsius(blocks), live_celsius)),
     )
 

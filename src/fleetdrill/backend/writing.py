@@ -1,15 +1,18 @@
 """Writing a batch: what is new, repeated or in conflict, and which ack each stream has earned."""
 
-from array import array
+import struct
 
 from fleetdrill.backend import events
 from fleetdrill.backend.database import Database, Row
 from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, StoreError, StreamId
-from fleetdrill.wire.messages import Gap, encode
+from fleetdrill.wire.messages import MAX_CHANNELS, Gap, encode
 
 _PAGES = "pages (stream, boot, channel, since_mono_ms, sample, celsius, paged_at_s)"
 _SET_ASIDE = "set_aside (fleet, device, stream_name, reason, payload, stored_at_s)"
 _MOST_CACHED_KEYS = 500_000
+# Few enough to be still in the processor's cache when the database reads them.
+_ROWS_AT_ONCE = 1000
+_PACK_DOUBLES = [struct.Struct(f"<{count}d").pack for count in range(MAX_CHANNELS + 1)]
 
 
 def lost_blocks(db: Database, key: int, gap: Gap) -> int:
@@ -89,7 +92,8 @@ class BatchWriter:
                     m.boot,
                     m.sample,
                     m.mono_ms,
-                    bytearray(array("d", m.celsius)),  # sqlite3 binds no other blob as fast
+                    # sqlite3 binds no other blob as fast as a bytearray.
+                    bytearray(_PACK_DOUBLES[len(m.celsius)](*m.celsius)),
                     m.wall_ms,
                     now_s,
                 )
@@ -164,6 +168,9 @@ class BatchWriter:
                 holed.append(key)
             wanted[stream] = next_sequence
             updates.append((next_sequence, seen_end, key))
+            if len(rows) >= _ROWS_AT_ONCE:
+                db.append("blocks", rows)
+                rows = []
         if rows:
             db.append("blocks", rows)
         for stream, sequence, payload in maybe_known:
