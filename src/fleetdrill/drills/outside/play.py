@@ -22,7 +22,7 @@ from fleetdrill.drills.world.device import Device
 from fleetdrill.drills.world.ending import Condition, drained, recovered
 from fleetdrill.drills.world.fleet import start_fleet
 from fleetdrill.drills.world.simulation import Ending, World
-from fleetdrill.drills.world.witness import Watch, Witness
+from fleetdrill.drills.world.witness import Witness
 from fleetdrill.firmware_sim.cloud import Cloud
 from fleetdrill.firmware_sim.fridge import Replay
 from fleetdrill.wire.messages import Tempo
@@ -123,9 +123,9 @@ def _build(script: Script, start: datetime, doorway: Doorway, tasks: asyncio.Tas
         hardware, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
     )
     modems = [Interpreter(device, talk) for device in devices]
-    for index, device in enumerate(devices):
-        device.modem = modems[index]
-        witness.watches[device.id] = Watch(device, plan.returns(index))
+    for device, modem in zip(devices, modems, strict=True):
+        device.modem = modem
+    witness.watch(devices, plan)
     injection.schedule(plan.hits, devices, None, Random(f"{scenario.seed}/flash"), loop)
     return Stage(scenario, plan, loop, cloud, devices, witness, modems, talk, doorway)
 

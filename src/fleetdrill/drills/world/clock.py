@@ -39,6 +39,12 @@ class Timer(Struct, gc=False):
 
 
 class DrillLoop(asyncio.SelectorEventLoop):
+    # With 30 attributes outside slots, CPython would look up every method the slow way.
+    __slots__ = (
+        "_crash", "_due", "_later", "_later_slots", "_looked_at_s", "_now_s", "_open_slot",
+        "_ready", "_true_now_s", "has_sockets", "holds", "slip_s",
+    )  # fmt: skip
+
     _ready: deque[asyncio.Handle]
     _selector: BaseSelector
     _process_events: Callable[[Any], None]
@@ -65,8 +71,8 @@ class DrillLoop(asyncio.SelectorEventLoop):
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         timer = Timer(when, callback, args)
         slot = floor(when * _SLOTS_A_SECOND) if when < _NEVER_S else maxsize
-        if slot in self._later:
-            self._later[slot].append(timer)
+        if timers := self._later.get(slot):
+            timers.append(timer)
         elif slot > self._open_slot:
             self._later[slot] = [timer]
             heappush(self._later_slots, slot)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -28,9 +29,10 @@ from fleetdrill.drills.world.fleet import start_fleet
 from fleetdrill.drills.world.network import Network, Route, open_network
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
-from fleetdrill.drills.world.witness import Watch, Witness
+from fleetdrill.drills.world.witness import Witness
 from fleetdrill.firmware_sim.cloud import Cloud
 from fleetdrill.firmware_sim.fridge import Replay
+from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
 
 RUN_TOPIC_ROOT = "fleetdrill-runs"
@@ -127,8 +129,7 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         )
         cloud = Cloud(network.transport, **vars(scenario.cloud))
         devices = start_fleet(scenario, plan, setup.replays, topics, cloud, utc_s, tasks)
-        for index, device in enumerate(devices):
-            witness.watches[device.id] = Watch(device, plan.returns(index))
+        witness.watch(devices, plan)
         injection.schedule(plan.hits, devices, service, Random(f"{scenario.seed}/flash"), loop)
         world = World(
             scenario, plan, loop, topics, network, cloud, service, devices, witness, servers
@@ -148,11 +149,12 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
 def _backend_config(scenario: Scenario, plan: Plan, topics: Topics) -> BackendConfig:
     table = scenario.backend
     by_group = {group.name: limits_of(group) for group in scenario.all_groups}
-    limits = {device_id(index): by_group[group.name] for index, group in enumerate(plan.groups)}
     for_strangers = by_group[plan.groups[0].name]
+    limits: dict[str, Limits] = defaultdict(lambda: for_strangers)
+    limits.update((device_id(at), by_group[group.name]) for at, group in enumerate(plan.groups))
     return BackendConfig(
         topics,
-        lambda device: limits.get(device, for_strangers),
+        limits.__getitem__,
         tempo_per_s=table.tempo,
         tempo_busy_per_s=table.tempo_busy,
         jitter_s=table.jitter,

@@ -1,12 +1,13 @@
 """What the backend was seen to do, timed by the world's clock and checked against its truth."""
 
 from asyncio import AbstractEventLoop
+from collections.abc import Sequence
 from math import inf
 
 from fleetdrill.backend.backend import Listeners
 from fleetdrill.backend.ledger import Page
 from fleetdrill.drills.contract import Contract
-from fleetdrill.drills.scenario.plan import Return
+from fleetdrill.drills.scenario.plan import Plan, Return
 from fleetdrill.drills.world.device import Boot, Device
 from fleetdrill.firmware_sim.live import live_stride
 from fleetdrill.wire.messages import Live, Tempo
@@ -43,18 +44,30 @@ class Witness:
         self._now_s = loop.time
         self._fresh_within_s = contract.fresh_within
         self.watches: dict[str, Watch] = {}
+        # The moment of every return, last first, less one for each that has been seen.
+        self._returns_s = [inf]
         self.lags_s: list[tuple[float, float]] = []
         self.tempos: list[tuple[float, float | None]] = []
         on_live = self._on_live if contract.live_latency is None else self._time_live
         self.listeners = Listeners(self._on_page, on_live, self._on_commit, self._on_tempo)
 
+    def watch(self, devices: Sequence[Device], plan: Plan) -> None:
+        for index, device in enumerate(devices):
+            watch = self.watches[device.id] = Watch(device, plan.returns(index))
+            self._returns_s += [back.at_s for back in watch.returns]
+        self._returns_s.sort(reverse=True)
+
     def _on_live(self, device: str, live: Live) -> None:
-        watch, now_s = self.watches.get(device), self._now_s()
+        now_s = self._now_s()
+        if now_s < self._returns_s[-1]:  # nobody is awaited
+            return
+        watch = self.watches.get(device)
         if not watch or now_s < watch.awaited_s:
             return
         boot = watch.boot_of(live.generation, live.boot)
         if boot and 0 <= now_s - boot.sampler.time_of(live.sample) <= self._fresh_within_s:
             while now_s >= watch.awaited_s:
+                self._returns_s.pop()
                 watch.seen_s.append(now_s)
                 seen = len(watch.seen_s)
                 watch.awaited_s = watch.returns[seen].at_s if seen < len(watch.returns) else inf
