@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,13 +57,13 @@ def spells_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
 ) -> Iterator[tuple[str, Spell]]:
     celsius = block_celsius(blocks)
-    sizes = np.array([block.samples * block.channels for block in blocks])
-    starts = sizes.cumsum() - sizes
+    edges = list(accumulate([block.samples * block.channels for block in blocks], initial=0))
+    starts = np.array(edges[:-1])
     lowest = np.minimum.reduceat(celsius, starts).tolist()
     highest = np.maximum.reduceat(celsius, starts).tolist()
     for at, limits in enumerate(map(limits_of, devices)):
         if lowest[at] < limits.low or highest[at] > limits.high:
-            values = celsius[starts[at] : starts[at] + sizes[at]].reshape(blocks[at].samples, -1)
+            values = celsius[edges[at] : edges[at + 1]].reshape(blocks[at].samples, -1)
             for spell in _spells(blocks[at], values, limits):
                 yield devices[at], spell
 

@@ -40,7 +40,7 @@ class BootTruth(NamedTuple):
 
     @property
     def times_s(self) -> NDArray[np.float64]:
-        return self.first_s + np.arange(len(self.counts)) * self.period_s
+        return self.first_s + np.arange(len(self.counts), dtype=float) * self.period_s
 
     @property
     def celsius(self) -> NDArray[np.float64]:

@@ -95,7 +95,7 @@ class Sampler:
         if self._window_first <= first and end <= self._window_end:
             return self._window[first - self._window_first : end - self._window_first]
         window_end = end + _WINDOW_SAMPLES
-        times_s = self.first_s + np.arange(first, window_end) * self.true_period_s
+        times_s = self.first_s + np.arange(first, window_end, dtype=float) * self.true_period_s
         period_s = self.period_ms / 1000
         counts = self._fridge.counts(times_s, first + int(self.first_s // period_s), period_s)
         scale = self.counts_per_degree

@@ -88,10 +88,12 @@ class Fridge:
         self.counts_per_degree = scale = TRACE_COUNTS_PER_DEGREE if replay else COUNTS_PER_DEGREE
         self._spoilage = spoilage
         self._replay = replay
-        self._in_range = ceil(limits.low * scale), floor(limits.high * scale)
         self._steps_per_s = chance.uniform(0.8, 1.25) / _STEP_S
         self._first_step = chance.randrange(_STEPS)
         middle, room = (limits.low + limits.high) / 2, min(3.0, (limits.high - limits.low) / 2)
+        # The air takes 80% of the room at most, so only narrow limits are within the noise's reach.
+        in_range = ceil(limits.low * scale), floor(limits.high * scale)
+        self._confined_to = in_range if room < 1 else None
         placements = [
             (middle + room * chance.uniform(-0.2, 0.2), room * chance.uniform(0.3, 0.6))
             for _ in range(probes)
@@ -109,8 +111,8 @@ class Fridge:
         celsius += self._mean
         celsius += _noise(self.probes).take(steps & 4095, axis=1)
         celsius *= scale
-        np.maximum(celsius, self._in_range[0], out=celsius)
-        np.minimum(celsius, self._in_range[1], out=celsius)
+        if self._confined_to:
+            celsius.clip(*self._confined_to, out=celsius)
         counts: Counts = np.rint(celsius, out=celsius).astype(np.int16).T
         if self._replay:
             slots_s = (slot + np.arange(len(times_s)) + 1e-6) * period_s

@@ -113,6 +113,8 @@ class Recorder:
             return []
         new_from = self._checked - self.sealed
         outside = self._limits.outside(counts[new_from:] / self._sampler.counts_per_degree)
+        if not outside.any():
+            return []
         period_s = self._sampler.period_ms / 1000
         apart_samples = apart_from_s(period_s) / period_s
         for row, channel in np.argwhere(outside).tolist():

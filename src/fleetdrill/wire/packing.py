@@ -14,6 +14,12 @@ Counts = NDArray[np.int16]
 MAX_WIDTH_BITS = 16
 _PLANE = np.arange(MAX_WIDTH_BITS, dtype=np.uint8)
 _BIT_VALUE = 2 ** np.arange(MAX_WIDTH_BITS, dtype=np.uint16)
+# A delta is the XOR of its planes' shares: all ones for the sign, and one bit for each other.
+# Row `256 * plane + byte` holds that byte's share of eight deltas.
+_BITS_OF_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
+_SHARE_OF_PLANE = np.array([-1, *_BIT_VALUE[:-1].tolist()])
+_SHARES = (_SHARE_OF_PLANE[:, None, None] * _BITS_OF_BYTE).astype(np.int16).reshape(-1, 8)
+_FIRST_ROW = 256 * np.arange(MAX_WIDTH_BITS)[:, None]
 
 
 def plane_bytes(samples: int) -> int:
@@ -73,23 +79,16 @@ def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Co
     )
     padded = np.zeros((planes, widths.size), f"V{longest}")
     padded.T[_PLANE[:planes] < widths.reshape(-1, 1)] = np.frombuffer(data, padded.dtype)
-    bits = np.unpackbits(padded.view(np.uint8), bitorder="little")
+    shares = _SHARES.take(padded.view(np.uint8) + _FIRST_ROW[:planes], axis=0)
+    deltas = np.bitwise_xor.reduce(shares).reshape(len(bodies), channels, -1)
 
-    sign, *magnitude = bits.reshape(planes, -1)
-    kind = np.int8 if planes <= 8 else np.int16
-    deltas: NDArray[np.int8 | np.int16] = np.zeros(len(sign), kind)
-    for next_bit in reversed(magnitude):
-        deltas += deltas
-        deltas += next_bit.view(np.int8)
-    deltas ^= -sign.view(np.int8)
-
-    values = np.empty((len(bodies), channels, longest * 8 + 1), np.int16)
-    values[..., 0] = heads[:, : 2 * channels].view("<i2")
-    values[..., 1:] = deltas.reshape(len(bodies), channels, -1)
+    values = np.concatenate((heads[:, : 2 * channels].view("<i2")[..., None], deltas), axis=2)
     by_sample = np.empty((len(bodies), longest * 8 + 1, channels), np.int16)
     np.add.accumulate(values, axis=2, out=by_sample.transpose(0, 2, 1))
-    wanted = np.arange(longest * 8 + 1) < np.array(lengths)[:, None]
-    return by_sample.reshape(-1, channels).compress(wanted.ravel(), axis=0)
+    data, row_bytes = by_sample.tobytes(), 2 * channels
+    starts = range(0, len(data), by_sample.strides[0])
+    wanted = [data[at : at + rows * row_bytes] for at, rows in zip(starts, lengths, strict=True)]
+    return np.frombuffer(b"".join(wanted), np.int16).reshape(-1, channels)
 
 
 def _padded(body: bytes, samples: int, channels: int, longest: int) -> bytes:
