@@ -32,13 +32,13 @@ def no_crc_check(patch):
 
 
 def trusting_the_rtc(patch):
-    recompute = readings._readings
+    recompute = readings._samples
 
     def with_wall_times(*arguments):
         found = recompute(*arguments)
         return found._replace(time_s=found.wall_s, error_s=found.error_s + 60)
 
-    patch.setattr(readings, "_readings", with_wall_times)
+    patch.setattr(readings, "_samples", with_wall_times)
 
 
 def identity_by_attempt(patch):

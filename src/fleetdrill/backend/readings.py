@@ -36,12 +36,45 @@ class Readings(NamedTuple):
     stored_at_s: Seconds  # of the first copy
 
 
+class Samples(NamedTuple):
+    """Readings, with a row for those that share a sample. Rows are one reading wide if need be."""
+
+    generation: int
+    boot: int
+    sample: Indices
+    first_channel: Indices
+    celsius: NDArray[np.float64]  # row, channel
+    time_s: Seconds
+    error_s: Seconds
+    wall_s: Seconds
+    stored_at_s: Seconds
+
+    def readings(self) -> Readings:
+        width = self.celsius.shape[1]
+        channel = self.first_channel.repeat(width)
+        for column in range(1, width):
+            channel[column::width] += column
+        times_s = self.time_s, self.error_s, self.wall_s, self.stored_at_s
+        return Readings(
+            self.generation,
+            self.boot,
+            self.sample.repeat(width),
+            channel,
+            self.celsius.ravel(),
+            *(column.repeat(width) for column in times_s),
+        )
+
+
 class DeviceHistory(NamedTuple):
-    boots: list[Readings]  # in order of time
+    samples: list[Samples]  # of each boot, in order of time
     excursions: list[Excursion]
     ledgers: list[StreamLedger]
     block_bytes: int
     block_readings: int
+
+    @property
+    def boots(self) -> list[Readings]:
+        return [of_boot.readings() for of_boot in self.samples]
 
 
 class _Rows(NamedTuple):
@@ -88,8 +121,8 @@ def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> Devi
 
     rows = {boot: _rows(messages[boot]) for boot in sorted(messages)}
     lines = timelines(_evidence(rows, anchors), settings.max_drift_ppm)
-    boots = [_readings(boot, rows[boot], lines[boot], settings) for boot in rows]
-    boots.sort(key=lambda readings: readings.time_s[0])
+    boots = [_samples(boot, rows[boot], lines[boot], settings) for boot in rows]
+    boots.sort(key=lambda of_boot: of_boot.time_s[0])
     spells = [spell for ledger in ledgers for spell in ledger.spells]
     return DeviceHistory(boots, merge_spells(spells, lines), ledgers, block_bytes, block_readings)
 
@@ -160,10 +193,10 @@ def _one_reading_a_row(rows: _Rows) -> _Rows:
     )
 
 
-def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Readings:
+def _samples(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Samples:
     width = int(rows.channels[0])
     if (rows.channels != width).any() or (width > 1 and rows.first_channel.any()):
-        return _readings(boot, _one_reading_a_row(rows), line, settings)
+        return _samples(boot, _one_reading_a_row(rows), line, settings)
     celsius = rows.celsius.reshape(-1, width)
     key = rows.sample * MAX_CHANNELS + rows.first_channel
     order = key.argsort(kind="stable")
@@ -177,7 +210,7 @@ def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings
         equal = (celsius.take(ours, axis=0) == celsius.take(theirs, axis=0)).all(axis=1)
         equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
         if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
-            return _readings(boot, _one_reading_a_row(rows), line, settings)
+            return _samples(boot, _one_reading_a_row(rows), line, settings)
         np.minimum.at(stored_at_s, first[equal], stored_at_s[copy[equal]])
         keep = np.ones(len(key), bool)
         keep[copy[equal]] = False
@@ -188,13 +221,6 @@ def _readings(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings
         time_s, error_s = wall_s, np.full(len(wall_s), settings.device_error_s)
     else:
         time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
-    channel = rows.first_channel.take(order).repeat(width)
-    for column in range(1, width):
-        channel[column::width] = column
-    return Readings(
-        *boot,
-        rows.sample.take(order).repeat(width),
-        channel,
-        celsius.take(order, axis=0).ravel(),
-        *(column.repeat(width) for column in (time_s, error_s, wall_s, stored_at_s)),
-    )
+    sample, first_channel = rows.sample.take(order), rows.first_channel.take(order)
+    celsius = celsius.take(order, axis=0)
+    return Samples(*boot, sample, first_channel, celsius, time_s, error_s, wall_s, stored_at_s)

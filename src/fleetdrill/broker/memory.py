@@ -15,6 +15,7 @@ class MemoryBroker:
         self._wild: dict[str, dict[MemoryConnection, None]] = {}
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
         self._routes: dict[str, tuple[MemoryConnection, ...]] = {}
+        self._changes = 0
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -47,6 +48,7 @@ class MemoryBroker:
 
     def _subscribers(self, topic_filter: str) -> dict["MemoryConnection", None]:
         """The filter's subscribers, for a caller that is about to change them."""
+        self._changes += 1
         if not _has_wildcard(topic_filter):
             self._routes.pop(topic_filter, None)
             return self._exact.setdefault(topic_filter, {})
@@ -65,7 +67,10 @@ class MemoryBroker:
 
 
 class MemoryConnection:
-    __slots__ = ("_broker", "_client_id", "_filters", "_on_lost", "_open", "on_message", "will")
+    __slots__ = (
+        "_broker", "_client_id", "_filters", "_on_lost", "_open", "_route", "_routed_at", "_topic",
+        "on_message", "will",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -80,6 +85,9 @@ class MemoryConnection:
         self._on_lost = on_lost
         self._filters: list[str] = []
         self._open = True
+        # The last topic's route. A device repeats itself, and the broker's table is out of cache.
+        self._topic, self._routed_at = "", -1
+        self._route: tuple[MemoryConnection, ...] = ()
         self.on_message = on_message
         self.will = will
 
@@ -93,8 +101,11 @@ class MemoryConnection:
             broker._retained[topic] = payload
         elif retain:
             broker._retained.pop(topic, None)
-        route = broker._routes.get(topic)
-        for receiver in broker._route(topic) if route is None else route:
+        if topic is not self._topic or self._routed_at != broker._changes:
+            self._topic, self._routed_at = topic, broker._changes
+            route = broker._routes.get(topic)
+            self._route = broker._route(topic) if route is None else route
+        for receiver in self._route:
             receiver.on_message(topic, payload)
         if on_puback:
             on_puback()

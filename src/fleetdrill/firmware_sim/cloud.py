@@ -1,6 +1,6 @@
 """The far end of every link: the broker, behind the limits that a hosted one imposes."""
 
-from collections import defaultdict
+from bisect import bisect_left
 from typing import Literal
 
 from fleetdrill.broker.transport import Transport
@@ -35,9 +35,24 @@ class Cloud:
         self.messages_per_s = messages_per_s
         self.over_limit = over_limit
         self._connects = Quota(connects_per_s) if connects_per_s else None
-        self.arrivals_by_second: defaultdict[int, int] = defaultdict(int)
+        # Each second in which messages came, and how many.
+        self._seconds: list[int] = []
+        self.arrivals: list[int] = []
+        self.second_ends_s = 0.0
         self.refused_connects = 0
         self.limited_messages = 0
+
+    def begin_second(self, now_s: float) -> None:
+        self._seconds.append(int(now_s))
+        self.arrivals.append(0)
+        self.second_ends_s = int(now_s) + 1.0
+
+    def arrivals_between(self, first_s: int, end_s: int) -> int:
+        seconds = self._seconds
+        return sum(self.arrivals[bisect_left(seconds, first_s) : bisect_left(seconds, end_s)])
+
+    def arrivals_by_second(self) -> dict[int, int]:
+        return dict(zip(self._seconds, self.arrivals, strict=True))
 
     def admits(self, now_s: float) -> bool:
         if not self._connects:

@@ -9,8 +9,8 @@ from fleetdrill.broker.transport import Callback
 from fleetdrill.firmware_sim.block_log import BlockLog
 from fleetdrill.firmware_sim.board import Board
 from fleetdrill.firmware_sim.config import FirmwareConfig
-from fleetdrill.firmware_sim.modem import Session
 from fleetdrill.firmware_sim.pace import Pace
+from fleetdrill.firmware_sim.session import Session
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.blocks import decode_block
 from fleetdrill.wire.messages import Gap, GapCause, encode
@@ -21,7 +21,7 @@ HELLO_WAIT_S = 5.0
 _BACKOFF = 3
 
 
-class _Sent(Struct):
+class _Sent(Struct, gc=False):
     """A message in flight, which stands for the blocks from `first` up to `end`."""
 
     drain: "Drain"
@@ -67,8 +67,8 @@ class Drain:
         self._patience_s = MIN_PATIENCE_S
         self._resent_below = 0
         # The answer to the hello says where to resume, which saves sending what is stored.
-        self._hold_until_s = -inf if self._trusts_puback else board.loop.time() + HELLO_WAIT_S
-        self._repairs: list[int] = []
+        self._hold_until_s = 0.0 if self._trusts_puback else board.loop.time() + HELLO_WAIT_S
+        self._repairs: list[int] | None = None
         self._timer: TimerHandle | None = None
         self._timer_at_s = inf
         self._when_idle: Callback | None = None
@@ -77,6 +77,7 @@ class Drain:
         if self._timer:
             self._timer.cancel()
         self._timer = self._when_idle = None
+        self._in_flight.clear()  # the collector cannot see their way back here
 
     def when_idle(self, send: Callback) -> None:
         """Call `send` once the whole log has been sent: the back of a single queue."""
@@ -91,7 +92,7 @@ class Drain:
         self.pump()
 
     def on_ack(self, wanted: int) -> None:
-        log, self._hold_until_s = self._log, -inf
+        log, self._hold_until_s = self._log, 0.0
         if log.released < wanted <= log.next_sequence:
             self._release(wanted)
         elif wanted < log.released:
@@ -104,7 +105,7 @@ class Drain:
     def repair(self, first: int, end: int) -> None:
         """Send released blocks once more, at the tempo. Whoever asked checks that they came."""
         held = self._log.held(first, min(end, self._log.released))
-        self._repairs = sorted({*self._repairs, *held}, reverse=True)
+        self._repairs = sorted({*(self._repairs or ()), *held}, reverse=True)
         self.pump()
 
     def _release(self, end: int) -> None:
@@ -157,7 +158,7 @@ class Drain:
         if wake_s < self._timer_at_s:
             if self._timer:
                 self._timer.cancel()
-            self._timer, self._timer_at_s = self._loop.call_at(wake_s, self._wake), wake_s
+            self._timer, self._timer_at_s = self._loop.call_at(wake_s, Drain._wake, self), wake_s
 
     def _wake(self) -> None:
         self._timer, self._timer_at_s = None, inf

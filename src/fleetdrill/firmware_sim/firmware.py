@@ -9,9 +9,9 @@ from fleetdrill.firmware_sim.board import Board
 from fleetdrill.firmware_sim.config import FirmwareConfig
 from fleetdrill.firmware_sim.drain import Drain
 from fleetdrill.firmware_sim.live import LiveStream
-from fleetdrill.firmware_sim.modem import Session
 from fleetdrill.firmware_sim.pace import Pace, PolicyPace
 from fleetdrill.firmware_sim.recorder import Recorder
+from fleetdrill.firmware_sim.session import Session
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import (
     Ack,

@@ -6,8 +6,8 @@ from fleetdrill.broker.transport import Callback
 from fleetdrill.firmware_sim.block_log import BlockLog
 from fleetdrill.firmware_sim.board import Board
 from fleetdrill.firmware_sim.config import FirmwareConfig
-from fleetdrill.firmware_sim.modem import Session
 from fleetdrill.firmware_sim.recorder import Recorder
+from fleetdrill.firmware_sim.session import Session
 from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import Anchor, Live, encode
 from fleetdrill.wire.topics import LIVE

@@ -10,48 +10,50 @@ SLOW_RATE_PER_S = 1.0
 
 class Pace:
     __slots__ = (
-        "_backlog_since_s", "_interval_s", "_jitter_s", "_last_sent_s", "_not_before_s",
-        "_own_jitter_s", "fraction",
+        "_backlog_since_s", "_interval_s", "_jitter_s", "_last_sent_s", "_own_jitter_s",
+        "_ready_s", "fraction",
     )  # fmt: skip
 
     def __init__(self, device_id: str, config: FirmwareConfig) -> None:
         self.fraction = id_fraction(device_id)
         self._own_jitter_s = self._jitter_s = config.jitter_s
         self._backlog_since_s: float | None = None
-        self._not_before_s = self._last_sent_s = -inf
+        self._last_sent_s = self._ready_s = -inf
         self._interval_s = 1 / SLOW_RATE_PER_S
 
     def obey(self, tempo: Tempo) -> None:
         self._interval_s = 0.0 if tempo.rate is None else 1 / tempo.rate if tempo.rate else inf
         self._jitter_s = self._own_jitter_s if tempo.jitter_s is None else tempo.jitter_s
-        self._set_deadline()
+        self._plan()
 
     def lose_tempo(self) -> None:
         """Fall back to the slow rate, or stay at a slower one that was last heard."""
         if not 1 / SLOW_RATE_PER_S < self._interval_s < inf:
             self._interval_s = 1 / SLOW_RATE_PER_S
+            self._plan()
 
     def start_backlog(self, now_s: float) -> None:
         """Only the first reconnect sets the deadline, so a flapping link cannot put it off."""
         if self._backlog_since_s is None:
             self._backlog_since_s = now_s
-            self._set_deadline()
+            self._plan()
 
     def end_backlog(self) -> None:
-        self._backlog_since_s, self._not_before_s = None, -inf
-
-    def _set_deadline(self) -> None:
         if self._backlog_since_s is not None:
-            self._not_before_s = self._backlog_since_s + self.fraction * self._jitter_s
+            self._backlog_since_s = None
+            self._plan()
+
+    def _plan(self) -> None:
+        self._ready_s = inf if self._interval_s == inf else self._last_sent_s + self._interval_s
+        if self._backlog_since_s is not None:
+            jitter_ends_s = self._backlog_since_s + self.fraction * self._jitter_s
+            self._ready_s = max(self._ready_s, jitter_ends_s)
 
     def ready_at_s(self) -> float:
-        if self._interval_s == inf:
-            return inf
-        turn_s = self._last_sent_s + self._interval_s
-        return turn_s if turn_s > self._not_before_s else self._not_before_s
+        return self._ready_s
 
     def spend(self, now_s: float) -> None:
-        self._last_sent_s = now_s
+        self._last_sent_s, self._ready_s = now_s, now_s + self._interval_s
 
 
 class PolicyPace(Pace):

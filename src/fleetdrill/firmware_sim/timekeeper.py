@@ -1,7 +1,7 @@
 """The firmware's notion of time: an uptime that never wraps, and anchors that tie it to UTC."""
 
 from fleetdrill.firmware_sim.board import COUNTER_WRAPS_AT_MS, Board
-from fleetdrill.firmware_sim.modem import Session
+from fleetdrill.firmware_sim.session import Session
 from fleetdrill.wire.messages import Anchor
 
 _ROUNDING_MS = 3

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from sys import intern
 
 LIVE, HISTORY, STATUS, ACK = "live", "history", "status", "ack"
 # An id is also a user name on the broker, where "backend" is taken.
@@ -17,7 +18,8 @@ class Topics:
         return f"{self.prefix}/tempo"
 
     def of(self, device: str, stream: str) -> str:
-        return f"{self.prefix}/{device}/{stream}"
+        # A table finds the very string that it holds without reading either.
+        return intern(f"{self.prefix}/{device}/{stream}")
 
     def from_devices(self) -> list[str]:
         return [self.of("+", stream) for stream in (LIVE, HISTORY, STATUS)]

@@ -8,9 +8,9 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.backend.readings import DeviceHistory, Indices, Readings
+from fleetdrill.backend.readings import DeviceHistory, Indices, Readings, Samples
 from fleetdrill.drills.judging.causes import causes_of_loss, still_to_send
-from fleetdrill.drills.judging.matching import Match, match
+from fleetdrill.drills.judging.matching import Match, flawless_match, match
 from fleetdrill.drills.judging.paging import audit_alarms
 from fleetdrill.drills.result import DeviceFigures, Finding, FindingKind
 from fleetdrill.drills.scenario.tables import DAY_S
@@ -18,7 +18,7 @@ from fleetdrill.drills.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.world.device import Boot
 from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.firmware_sim.flash import ENDURANCE_ERASES
-from fleetdrill.firmware_sim.modem import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
+from fleetdrill.firmware_sim.link import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
 
 _USUAL_LIVE_WITHIN_S = 60.0
 
@@ -60,12 +60,12 @@ class DeviceAudit:
         self.figures = DeviceFigures(device.id, truth.group)
         self.findings: list[Finding] = []
 
-        stored = {(readings.generation, readings.boot): readings for readings in history.boots}
+        stored = {(of_boot.generation, of_boot.boot): of_boot for of_boot in history.samples}
         whole_at_s = [
             self._audit_boot(boot, of_boot, stored.pop(of_boot[:2], None))
             for boot, of_boot in zip(device.boots, truth.boots, strict=True)
         ]
-        for readings in stored.values():
+        for readings in map(Samples.readings, stored.values()):
             self._invented(readings, np.arange(len(readings.sample)))
         # For each sample: when it was taken, and when all of it was stored, from the drill's start.
         self.taken_s = np.concatenate([boot.times_s for boot in truth.boots]) - self._start_s
@@ -75,9 +75,11 @@ class DeviceAudit:
         self._read_meters(ending.at_s, ending.flash_writes[index], ending.data_bytes[index])
 
     def _audit_boot(
-        self, boot: Boot, truth: BootTruth, stored: Readings | None
+        self, boot: Boot, truth: BootTruth, stored: Samples | None
     ) -> NDArray[np.float64]:
-        figures, found = self.figures, match(truth, stored)
+        figures = self.figures
+        found = flawless_match(truth, stored) if stored else None
+        found = found or match(truth, stored.readings() if stored else None)
         figures.taken += truth.counts.size
         figures.stored += truth.counts.size - len(found.missing)
         figures.duplicated += self._name("duplicated", truth, found.duplicated)
@@ -86,10 +88,10 @@ class DeviceAudit:
         figures.time_error_s = _worst((figures.time_error_s, found.time_error_s))
         figures.time_bound_s = _worst((figures.time_bound_s, found.time_bound_s))
         if stored is not None and len(found.invented):
-            self._invented(stored, found.invented)
+            self._invented(stored.readings(), found.invented)
         if len(found.missing):
             self._explain_missing(boot, truth, found)
-        by_channel = found.stored_at_s.reshape(truth.counts.shape).T
+        by_channel = found.stored_at_s.reshape(len(truth.counts), -1).T
         whole_at_s: NDArray[np.float64] = np.ascontiguousarray(by_channel).max(axis=0)
         return whole_at_s
 

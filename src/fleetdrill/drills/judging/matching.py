@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.backend.readings import Indices, Readings
+from fleetdrill.backend.readings import Indices, Readings, Samples
 from fleetdrill.drills.truth import BootTruth
 
 _NONE: Indices = np.empty(0, np.int64)
@@ -26,29 +26,39 @@ class Match(NamedTuple):
     time_bound_s: float | None = None
 
 
+def flawless_match(truth: BootTruth, stored: Samples) -> Match | None:
+    """None if anything is amiss. It works on whole samples, and `stored_at_s` has one for each."""
+    if (
+        stored.celsius.shape != truth.counts.shape
+        or stored.first_channel.any()
+        or (stored.sample != np.arange(len(stored.sample))).any()
+        or (stored.celsius != truth.celsius).any()
+    ):
+        return None
+    error_s = np.abs(stored.time_s - truth.times_s)
+    if not (error_s <= stored.error_s).all():
+        return None
+    worst_s = float(error_s.max()), float(stored.error_s.max())
+    return Match(stored.stored_at_s, _NONE, _NONE, _NONE, _NONE, _NONE, *worst_s)
+
+
 def match(truth: BootTruth, stored: Readings | None) -> Match:
     samples, probes = truth.counts.shape
     cells = samples * probes
     if stored is None:
         return Match(np.full(cells, np.inf), np.arange(cells), _NONE, _NONE, _NONE)
 
-    invented, cell = _NONE, stored.sample * probes + stored.channel
-    celsius, times_s = truth.celsius.ravel(), truth.times_s.repeat(probes)
-    if len(cell) == cells and (cell == np.arange(cells)).all() and stored.channel.max() < probes:
-        missing = duplicated = _NONE
-        wrong = stored.celsius != celsius
-        stored_at_s = stored.stored_at_s.copy()
-        stored_at_s[wrong] = np.inf
-    else:
-        real = (stored.sample < samples) & (stored.channel < probes)
-        invented, cell = np.flatnonzero(~real), cell[real]
+    real = (stored.sample < samples) & (stored.channel < probes)
+    invented = np.flatnonzero(~real)
+    if len(invented):
         stored = Readings._make((*stored[:2], *(column[real] for column in stored[2:])))
-        copies = np.bincount(cell, minlength=cells)
-        missing, duplicated = np.flatnonzero(copies == 0), np.flatnonzero(copies > 1)
-        wrong, times_s = stored.celsius != celsius[cell], times_s[cell]
-        stored_at_s = np.full(cells, np.inf)
-        np.minimum.at(stored_at_s, cell[~wrong], stored.stored_at_s[~wrong])
-    error_s = np.abs(np.subtract(stored.time_s, times_s, out=times_s), out=times_s)
+    cell = stored.sample * probes + stored.channel
+    copies = np.bincount(cell, minlength=cells)
+    missing, duplicated = np.flatnonzero(copies == 0), np.flatnonzero(copies > 1)
+    wrong = stored.celsius != truth.celsius.take(cell)
+    stored_at_s = np.full(cells, np.inf)
+    np.minimum.at(stored_at_s, cell, np.where(wrong, np.inf, stored.stored_at_s))
+    error_s = np.abs(stored.time_s - truth.times_s.take(stored.sample))
     return Match(
         stored_at_s,
         missing,

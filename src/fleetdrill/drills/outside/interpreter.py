@@ -16,8 +16,9 @@ from fleetdrill.drills.outside.message import Message, Sample
 from fleetdrill.drills.outside.outbox import Outbox
 from fleetdrill.drills.outside.receipts import Receipts
 from fleetdrill.drills.world.device import Device
-from fleetdrill.firmware_sim.modem import Modem, Session
+from fleetdrill.firmware_sim.modem import Modem
 from fleetdrill.firmware_sim.pace import SLOW_RATE_PER_S
+from fleetdrill.firmware_sim.session import Session
 from fleetdrill.wire.blocks import Block, block_celsius, decode_block
 from fleetdrill.wire.messages import (
     Ack,

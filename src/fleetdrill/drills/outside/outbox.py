@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from fleetdrill.backend.ledger import StreamLedger
-from fleetdrill.backend.readings import DeviceHistory, Readings
+from fleetdrill.backend.readings import DeviceHistory, Samples
 from fleetdrill.drills.outside.message import Message
 from fleetdrill.wire.messages import Gap
 
@@ -72,7 +72,8 @@ class Outbox:
             cells = sample, channel = np.nonzero(~np.isnan(sent.sent_s))
             stamps_s, no_bound_s = sent.stamps_ms[sample] / 1000, np.full(len(sample), np.inf)
             times = stamps_s, no_bound_s, stamps_s, sent.sent_s[cells]
-            boots.append(Readings(generation, boot, sample, channel, sent.celsius[cells], *times))
+            celsius = sent.celsius[cells][:, None]
+            boots.append(Samples(generation, boot, sample, channel, celsius, *times))
         ledgers = [
             StreamLedger(gap.generation, 0, [], [], [], [gap], [], None) for gap in self.gaps
         ]

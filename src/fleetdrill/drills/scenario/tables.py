@@ -23,7 +23,7 @@ from fleetdrill.drills.settings import (
 from fleetdrill.drills.units import show_duration, spell_duration
 from fleetdrill.firmware_sim.flash import SECTOR_BYTES
 from fleetdrill.firmware_sim.fridge import COUNTS_PER_DEGREE
-from fleetdrill.firmware_sim.modem import LINKS
+from fleetdrill.firmware_sim.link import LINKS
 from fleetdrill.wire.messages import MAX_CHANNELS
 
 MAX_DEVICES = 200_000

@@ -61,8 +61,8 @@ class Referee:
 
     def _check_load(self) -> None:
         world, bounds = self._world, self._bounds
-        now_s, arrivals = int(world.loop.time()), world.cloud.arrivals_by_second
-        messages = sum(arrivals.get(second, 0) for second in range(now_s - PEAK_WINDOW_S, now_s))
+        now_s = int(world.loop.time())
+        messages = world.cloud.arrivals_between(now_s - PEAK_WINDOW_S, now_s)
         lags_s = [lag_s for _, lag_s in world.witness.lags_s[self._lags_seen :]]
         self._lags_seen += len(lags_s)
         load: tuple[tuple[str, float | None, float, Unit], ...] = (

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from heapq import heappop, heappush
-from itertools import chain
+from itertools import chain, repeat
 from math import floor, inf
 from operator import attrgetter
 from selectors import BaseSelector
 from sys import maxsize
 from time import perf_counter
+from types import MethodType
 from typing import Any
 
 from msgspec import Struct
@@ -27,15 +28,18 @@ _TIMERS_A_TURN = 256
 _SLOTS_A_SECOND = 8
 _NEVER_S = maxsize / _SLOTS_A_SECOND
 _BY_TIME = attrgetter("when_s")
+_NOTHING = object()
 
 
 class Timer(Struct, gc=False):
+    """It holds one argument at most: a tuple of them would cost a fleet a cache miss a timer."""
+
     when_s: float
     callback: Callable[..., object] | None
-    args: tuple[Any, ...]
+    argument: object
 
     def cancel(self) -> None:
-        self.callback = None
+        self.callback = self.argument = None
 
 
 class DrillLoop(asyncio.SelectorEventLoop):
@@ -68,8 +72,11 @@ class DrillLoop(asyncio.SelectorEventLoop):
     def time(self) -> float:
         return self._now_s
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        timer = Timer(when, callback, args)
+    def call_at(self, when: float, callback: Any, argument: Any = _NOTHING, *more: Any) -> Any:  # type: ignore[override]
+        if more:
+            for last in more:  # MethodType binds an argument, at a third of the cost of a partial
+                callback, argument = MethodType(callback, argument), last
+        timer = Timer(when, callback, argument)
         slot = floor(when * _SLOTS_A_SECOND) if when < _NEVER_S else maxsize
         if timers := self._later.get(slot):
             timers.append(timer)
@@ -80,7 +87,7 @@ class DrillLoop(asyncio.SelectorEventLoop):
             insort(self._due, timer, key=_BY_TIME)
         return timer
 
-    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+    def call_later(self, delay: float, callback: Any, *args: Any) -> Any:  # type: ignore[override]
         return self.call_at(self._now_s + delay, callback, *args)
 
     def close(self) -> None:
@@ -143,19 +150,23 @@ class DrillLoop(asyncio.SelectorEventLoop):
 
     def _run_timers(self, until_s: float, most: int) -> None:
         """Fire timers in order. Time stops once a task can run, or something takes hold of it."""
-        due, ready, was_free = self._due, self._ready, not self.holds
-        for _ in range(most):
-            must_stop = ready or (was_free and self.holds)
+        due, ready, most_holds = self._due, self._ready, maxsize if self.holds else 0
+        for _ in repeat(None, most):
+            must_stop = ready or self.holds > most_holds
             if not due and (must_stop or not self._open_next_slot(until_s)):
                 return
             timer = due.popleft()
-            if timer.when_s > self._now_s:
-                if must_stop or timer.when_s > until_s:
+            if (when_s := timer.when_s) > self._now_s:
+                if must_stop or when_s > until_s:
                     due.appendleft(timer)
                     return
-                self._now_s = timer.when_s
-            if callback := timer.callback:
-                callback(*timer.args)
+                self._now_s = when_s
+            if (callback := timer.callback) is None:
+                continue
+            if timer.argument is _NOTHING:
+                callback()
+            else:
+                callback(timer.argument)
 
     def _jump(self) -> None:
         self._run_timers(inf, maxsize)

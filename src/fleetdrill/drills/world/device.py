@@ -13,7 +13,8 @@ from fleetdrill.firmware_sim.config import FirmwareConfig
 from fleetdrill.firmware_sim.firmware import Firmware
 from fleetdrill.firmware_sim.flash import NorFlash
 from fleetdrill.firmware_sim.fridge import Fridge, Replay, Spoilage
-from fleetdrill.firmware_sim.modem import Link, Modem
+from fleetdrill.firmware_sim.link import Link
+from fleetdrill.firmware_sim.modem import Modem
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
 

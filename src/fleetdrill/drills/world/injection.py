@@ -40,8 +40,8 @@ def _on_device(hit: Hit, device: Device, chance: Random) -> list[Step]:
         case faults.Blackhole():
             return [(start_s, modem.start_swallowing), (end_s, modem.stop_swallowing)]
         case faults.MessageLoss(rate=rate):
-            rates = modem.loss_rates
-            return [(start_s, partial(rates.append, rate)), (end_s, partial(rates.remove, rate))]
+            start, stop = partial(modem.start_losing, rate), partial(modem.stop_losing, rate)
+            return [(start_s, start), (end_s, stop)]
         case faults.PowerCut(rtc=rtc):
             return [(start_s, partial(device.cut_power, rtc)), (end_s, device.restore_power)]
         case faults.FlashWipe():

@@ -176,7 +176,7 @@ async def _run_to_the_end(world: World) -> Ending:
     lags_s = [*world.witness.lags_s, (loop.time(), service.backend.lag_s if service.backend else 0)]
     ending = Ending(
         loop.time(),
-        dict(world.cloud.arrivals_by_second),
+        world.cloud.arrivals_by_second(),
         lags_s,
         [device.settled_flash().writes for device in world.devices],
         [device.modem.data_bytes for device in world.devices],

@@ -24,7 +24,6 @@ class TrackedTransport:
         self.overdue_s = 0.0
         self._real = real
         self._due: dict[_Delivery, list[float]] = {}
-        self._given_up: dict[_Delivery, float] = {}
         self._watching = False
         loop.has_sockets = True
 
@@ -51,10 +50,11 @@ class TrackedTransport:
             transit_s = self.loop.time() - sent_s[0]
             self.longest_transit_s = max(self.longest_transit_s, transit_s)
             self._release(delivery)
-        elif delivery in self._given_up:
-            self.overdue_s = max(self.overdue_s, self.loop.time() - self._given_up.pop(delivery))
+        elif delivery in (given_up := delivery[0].given_up):
+            self.overdue_s = max(self.overdue_s, self.loop.time() - given_up.pop(delivery))
 
     def forget(self, receiver: "TrackedConnection") -> None:
+        receiver.given_up.clear()
         if receiver.awaited:
             for delivery in [delivery for delivery in self._due if delivery[0] is receiver]:
                 while delivery in self._due:
@@ -71,7 +71,7 @@ class TrackedTransport:
     def _give_up_on_lost(self) -> None:
         for delivery, sent_s in list(self._due.items()):
             while sent_s and self.loop.time() - sent_s[0] > LOST_AFTER_S:
-                self._given_up[delivery] = sent_s[0]
+                delivery[0].given_up[delivery] = sent_s[0]
                 self._release(delivery)
         self._watching = bool(self._due)
         if self._watching:
@@ -88,6 +88,7 @@ class TrackedConnection:
         self._on_lost = on_lost
         self._open = True
         self.awaited = 0
+        self.given_up: dict[_Delivery, float] = {}
 
     def publish(
         self, topic: str, payload: bytes, on_puback: Callback | None = None, retain: bool = False
