@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from fleetdrill.backend.database import EVENTS, SCHEMA_VERSION, Row, ledger_schema, refuse_newer
@@ -12,11 +13,14 @@ from fleetdrill.errors import BadInput
 
 _APPLICATION_ID = int.from_bytes(b"FLDR")
 _WRONG_FILE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB)
+# Starting a statement costs a third as much as inserting its row.
+_ROWS_A_STATEMENT = 16
 
 
 @cache
-def _insert(verb: str, table: str, columns: int) -> str:
-    return f"{verb} INTO {table} VALUES ({', '.join('?' * columns)})"
+def _insert(verb: str, table: str, columns: int, rows: int) -> str:
+    row = f"({', '.join('?' * columns)})"
+    return f"{verb} INTO {table} VALUES {', '.join([row] * rows)}"
 
 
 class Sqlite(sqlite3.Connection):
@@ -25,10 +29,18 @@ class Sqlite(sqlite3.Connection):
     listed_integers = "(SELECT value FROM json_each(?))"
 
     def append(self, table: str, rows: Sequence[Row]) -> None:
-        self.executemany(_insert("INSERT", table, len(rows[0])), rows)
+        self._insert("INSERT", table, rows)
 
     def add_new(self, table: str, rows: Sequence[Row]) -> None:
-        self.executemany(_insert("INSERT OR IGNORE", table, len(rows[0])), rows)
+        self._insert("INSERT OR IGNORE", table, rows)
+
+    def _insert(self, verb: str, table: str, rows: Sequence[Row]) -> None:
+        columns, in_groups = len(rows[0]), len(rows) - len(rows) % _ROWS_A_STATEMENT
+        if in_groups:
+            values = chain.from_iterable(rows[:in_groups])
+            groups = zip(*[values] * (columns * _ROWS_A_STATEMENT), strict=True)
+            self.executemany(_insert(verb, table, columns, _ROWS_A_STATEMENT), groups)
+        self.executemany(_insert(verb, table, columns, 1), rows[in_groups:])
 
     def begin_snapshot(self) -> None:
         self.execute("BEGIN")

@@ -39,7 +39,7 @@ class BlockLog:
         self._ahead_from = self._ahead_rewrites = 0
         self.ring = Ring(flash, found, self._counters)
         # One entry for each block in flash, in order of both sequence and position.
-        self._sequences, self._positions, self._sizes = array("I"), array("Q"), array("H")
+        self._sequences, self._positions, self._sizes = array("I"), array("Q"), array("I")
         # The first sequence of each hole that `keep_oldest` left.
         self._refused: set[int] = set()
         # Since the last ordinary block: alarm records, and the blocks already made of them.
@@ -89,10 +89,10 @@ class BlockLog:
             self.next_sequence += hidden
             self._boots += hidden
 
-    def _index(self, first: int, positions: Sequence[int], payloads: Sequence[bytes]) -> None:
-        self._sequences.extend(range(first, first + len(positions)))
-        self._positions.extend(positions)
-        self._sizes.extend(map(len, payloads))
+    def _index(self, first: int, positions: list[int], payloads: Sequence[bytes]) -> None:
+        self._sequences.fromlist([*range(first, first + len(positions))])
+        self._positions.fromlist(positions)
+        self._sizes.fromlist([*map(len, payloads)])
 
     def _append(self, kind: int, first_number: int, payloads: Sequence[bytes]) -> list[int]:
         keep_from = None

@@ -99,8 +99,8 @@ class Recorder:
                 run[0].anchors = tuple(self._anchors)
             written = log.append_blocks(self._encoding.payloads(run, first))
             tried = run[: written + 1]
-            self.firsts.extend([each.first_sample * probes + each.first_channel for each in tried])
-            self.sequences.extend(range(first, first + written))
+            self.firsts.fromlist([b.first_sample * probes + b.first_channel for b in tried])
+            self.sequences.fromlist([*range(first, first + written)])
             if written < len(run):
                 self.sequences.append(-1)
             if written:

@@ -7,9 +7,7 @@ outlive the records that they count.
 """
 
 import struct
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
@@ -23,6 +21,7 @@ HEADER_BYTES = 2 * _COPY_BYTES
 BODY_BYTES = SECTOR_BYTES - HEADER_BYTES
 
 _FRAME = struct.Struct("<BBHI")
+_pack_frame = _FRAME.pack
 _FRAME_MAGIC = 0xA5
 _FRAME_HEAD_BYTES = _FRAME.size
 FRAME_BYTES = _FRAME_HEAD_BYTES + CRC_BYTES
@@ -133,14 +132,18 @@ class Ring:
         `keep_from` is overwritten.
         """
         position, sectors = self.end, self._flash.sectors
-        offsets = list(accumulate([FRAME_BYTES + len(each) for each in payloads], initial=0))
-        count = max(1, bisect_right(offsets, -position % BODY_BYTES) - 1)
-        frames = b"".join(
-            [
-                with_crc(_FRAME.pack(_FRAME_MAGIC, kind, len(payload), number) + payload)
-                for number, payload in enumerate(payloads[:count], first_number)
-            ]
-        )
+        room_bytes, size_bytes = -position % BODY_BYTES, 0
+        offsets, records = [], []
+        for number, payload in enumerate(payloads, first_number):
+            end = size_bytes + FRAME_BYTES + len(payload)
+            if end > room_bytes and size_bytes:
+                break
+            records.append(
+                with_crc(_pack_frame(_FRAME_MAGIC, kind, len(payload), number) + payload)
+            )
+            offsets.append(size_bytes)
+            size_bytes = end
+        frames, count = b"".join(records), len(records)
         last_allowed = self._head + sectors - 1  # the head holds the newest counters
         if keep_from is not None:
             last_allowed = min(last_allowed, keep_from // BODY_BYTES + sectors - 1)
@@ -148,7 +151,7 @@ class Ring:
             failed = self._write(position, frames, count)
             if failed is None:
                 self.end = position + len(frames)
-                return [position + offset for offset in offsets[:count]]
+                return [position + offset for offset in offsets]
             self.bad_sectors.add(failed % sectors)
             position = (failed + 1) * BODY_BYTES
             self.end = (self._head + 1) * BODY_BYTES
