@@ -27,7 +27,7 @@ def ack_before_commit(patch):
 
 
 def no_crc_check(patch):
-    patch.setattr(ring, "is_intact", lambda _: True)
+    patch.setattr(ring, "is_intact", lambda *_: True)
     patch.setattr(blocks, "is_intact", lambda _: True)
 
 

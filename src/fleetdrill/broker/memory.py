@@ -1,5 +1,7 @@
 """A broker inside the process, which delivers each message before `publish` returns."""
 
+from functools import lru_cache
+
 from paho.mqtt.matcher import MQTTMatcher
 
 from fleetdrill.broker.transport import BrokerError, Callback, OnMessage, Will
@@ -16,6 +18,8 @@ class MemoryBroker:
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
         self._routes: dict[str, tuple[MemoryConnection, ...]] = {}
         self._changes = 0
+        # Most topics lead to the backend alone, and one such route stays in the processor's cache.
+        self._shared = lru_cache(8)(lambda route: route)
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -43,7 +47,7 @@ class MemoryBroker:
         receivers = dict(self._exact.get(topic, ()))
         for subscribers in self._matcher.iter_match(topic):  # type: ignore[no-untyped-call]
             receivers.update(subscribers)
-        route = self._routes[topic] = tuple(receivers)
+        route = self._routes[topic] = self._shared(tuple(receivers))
         return route
 
     def _subscribers(self, topic_filter: str) -> dict["MemoryConnection", None]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import ceil
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from fleetdrill.firmware_sim.config import FirmwareConfig
 from fleetdrill.wire.blocks import MAX_READINGS, VERSION, Block, encode_binary, encode_json
@@ -17,7 +19,7 @@ _LARGEST_HEADER_BYTES = 1000
 _Part = tuple[int, int, int, int, tuple[int, ...], bytes]
 
 
-class Origin(NamedTuple):
+class Origin(Struct, gc=False):
     """What names and stamps the first row of some samples."""
 
     generation: int
@@ -57,7 +59,7 @@ class BinaryBlocks:
         return payloads
 
     def blocks(self, origin: Origin, counts: Counts, cuts: Sequence[int]) -> Iterator[Block]:
-        generation, boot, sample, mono_ms, period_ms, wall_ms, scale = origin
+        generation, boot, sample, mono_ms, period_ms, wall_ms, scale = astuple(origin)
         for first, end, first_channel, channels, values, packed in self._parts(counts, cuts):
             elapsed_ms = first * period_ms
             yield Block(

@@ -12,8 +12,8 @@ from fleetdrill.firmware_sim.session import Session
 
 class Modem:
     __slots__ = (
-        "_blockers", "_network_back", "chance", "cloud", "data_bytes", "keepalive_s", "link",
-        "loop", "loss_rates", "received_bytes", "session", "utc_s",
+        "_blockers", "_network_back", "chance", "cloud", "keepalive_s", "link",
+        "loop", "loss_rates", "received_bytes", "sent_bytes", "session", "utc_s",
     )  # fmt: skip
 
     def __init__(
@@ -31,7 +31,8 @@ class Modem:
         self.utc_s = utc_s
         self.keepalive_s = keepalive_s
         self.session: Session | None = None
-        self.data_bytes = self.received_bytes = 0
+        # The open session keeps its own count of what it has sent, until it ends.
+        self.sent_bytes = self.received_bytes = 0
         # The share of packets that each fault now in force swallows; 1 is a blackhole.
         self.loss_rates: list[float] = []
         self._blockers = 0
@@ -40,6 +41,11 @@ class Modem:
     @property
     def has_network(self) -> bool:
         return not self._blockers
+
+    @property
+    def data_bytes(self) -> int:
+        in_session_bytes = self.session.sent_bytes if self.session else 0
+        return self.sent_bytes + in_session_bytes + self.received_bytes
 
     def cut(self) -> None:
         """Coverage is gone, and the modem knows it."""
@@ -88,7 +94,7 @@ class Modem:
         self, client_id: str, filters: Sequence[str], on_message: OnMessage, will: Will
     ) -> Session:
         await asyncio.sleep(self.link.attach_s + 2 * self.link.round_trip_s)
-        self.data_bytes += HANDSHAKE_BYTES
+        self.sent_bytes += HANDSHAKE_BYTES
         if self._blockers or not self.cloud.admits(self.loop.time()):
             raise BrokerError("no connection")
         session = self.session = Session(self, on_message)

@@ -9,6 +9,7 @@ outlive the records that they count.
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from zlib import crc32
 
 from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
 from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
@@ -138,9 +139,8 @@ class Ring:
             end = size_bytes + FRAME_BYTES + len(payload)
             if end > room_bytes and size_bytes:
                 break
-            records.append(
-                with_crc(_pack_frame(_FRAME_MAGIC, kind, len(payload), number) + payload)
-            )
+            head = _pack_frame(_FRAME_MAGIC, kind, len(payload), number)
+            records.append(with_crc(head + payload, crc32))
             offsets.append(size_bytes)
             size_bytes = end
         frames, count = b"".join(records), len(records)
@@ -189,5 +189,6 @@ class Ring:
         for position, payload_size in zip(positions, payload_sizes, strict=True):
             at = position - start
             frame = data[at : at + FRAME_BYTES + payload_size]
-            payloads.append(frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if is_intact(frame) else None)
+            intact = is_intact(frame, crc32)
+            payloads.append(frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if intact else None)
         return payloads

@@ -18,7 +18,7 @@ class Session:
     __slots__ = (
         "_cloud", "_connection", "_down_free_at_s", "_down_s_per_byte", "_has_ended",
         "_is_still_up", "_loop", "_modem", "_on_message", "_one_way_s", "_pausing_quota", "_quota",
-        "_up_s_per_byte", "free_at_s", "is_lossy", "opened_s",
+        "_up_s_per_byte", "free_at_s", "is_lossy", "opened_s", "sent_bytes",
     )  # fmt: skip
 
     def __init__(self, modem: "Modem", on_message: OnMessage) -> None:
@@ -32,6 +32,7 @@ class Session:
         self._quota = None if self._pausing_quota else quota
         self._connection: Connection | None = None
         self._down_free_at_s = 0.0
+        self.sent_bytes = 0
         self.opened_s = self.free_at_s = modem.loop.time()
         # False saves each packet a look at the modem.
         self.is_lossy = bool(modem.loss_rates)
@@ -53,6 +54,7 @@ class Session:
             connection.abort()
         if self._modem.session is self:
             self._modem.session = None
+            self._modem.sent_bytes += self.sent_bytes
         self._has_ended = True
         self._answer()
 
@@ -71,7 +73,7 @@ class Session:
         modem = self._modem
         asked_s = modem.utc_s()
         await asyncio.sleep(modem.link.round_trip_s)
-        modem.data_bytes += 2 * MESSAGE_OVERHEAD_BYTES
+        self.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
         if self._has_ended or not modem.has_network:
             raise BrokerError("no answer from the time server")
         return modem.chance.uniform(asked_s, modem.utc_s())
@@ -81,7 +83,7 @@ class Session:
         now_s = self._loop.time()
         start_s = now_s if now_s > self.free_at_s else self.free_at_s
         self.free_at_s = start_s + size_bytes * self._up_s_per_byte
-        self._modem.data_bytes += size_bytes + PACKET_BYTES
+        self.sent_bytes += size_bytes + PACKET_BYTES
         arrives_s = self.free_at_s + self._one_way_s
         if self._pausing_quota:
             arrives_s += self._pause_s(self._pausing_quota, arrives_s)
@@ -108,7 +110,6 @@ class Session:
 
     def _from_broker(self, topic: str, payload: bytes) -> None:
         size_bytes = len(payload) + MESSAGE_OVERHEAD_BYTES
-        self._modem.data_bytes += size_bytes + PACKET_BYTES
         self._modem.received_bytes += size_bytes + PACKET_BYTES
         now_s = self._loop.time()
         start_s = now_s if now_s > self._down_free_at_s else self._down_free_at_s

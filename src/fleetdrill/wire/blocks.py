@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from itertools import groupby, starmap
+from itertools import chain, groupby, starmap
 from typing import Annotated, Literal
 
 import numpy as np
@@ -175,6 +175,6 @@ def block_celsius(blocks: Sequence[Block]) -> NDArray[np.float64]:
         if channels:
             counts = unpack([b.packed for b in run], [b.samples for b in run], channels).ravel()
         else:
-            counts = np.array([count for block in run for count in block.counts], np.int16)
+            counts = np.fromiter(chain.from_iterable([b.counts for b in run]), np.int16)
         pieces.append(counts / counts_per_degree)
     return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)

@@ -10,9 +10,9 @@ _RESIDUE = 0x2144DF1C
 _crc32: Callable[[bytes], int] = mkPredefinedCrcFun("crc-32")
 
 
-def with_crc(data: bytes) -> bytes:
-    return data + _crc32(data).to_bytes(CRC_BYTES, "little")
+def with_crc(data: bytes, crc32: Callable[[bytes], int] = _crc32) -> bytes:
+    return data + crc32(data).to_bytes(CRC_BYTES, "little")
 
 
-def is_intact(data: bytes) -> bool:
-    return _crc32(data) == _RESIDUE
+def is_intact(data: bytes, crc32: Callable[[bytes], int] = _crc32) -> bool:
+    return crc32(data) == _RESIDUE
