@@ -46,6 +46,15 @@ async def test_messages_reach_matching_filters_whole_and_in_order(transport):
     assert writer.messages == []
 
 
+async def test_a_repeated_topic_reaches_whoever_has_subscribed_since(transport):
+    writer = await Recorder.connect(transport, "writer")
+    for topic_filter in ("a/b", "a/+"):
+        await writer.publish("a/b", b"before")
+        reader = await Recorder.connect(transport, topic_filter[-1], topic_filter)
+        await writer.publish("a/b", b"after")
+        assert await reader.received(1) == [("a/b", b"after")]
+
+
 async def test_each_message_is_acknowledged_once(transport):
     writer = await Recorder.connect(transport, "writer")
     acknowledged = []

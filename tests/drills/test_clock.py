@@ -78,3 +78,15 @@ def test_a_crashing_callback_fails_the_run(schedule):
 
     with pytest.raises(ValueError, match="invalid literal"):
         run(main)
+
+
+@pytest.mark.parametrize("arguments", [(), (None,), (None, None), (1, 2, 3)])
+def test_a_timer_passes_its_arguments_whatever_they_are(arguments):
+    got = []
+
+    async def main(loop):
+        loop.call_later(1, lambda *given: got.append(given), *arguments)
+        await asyncio.sleep(2)
+
+    run(main)
+    assert got == [arguments]

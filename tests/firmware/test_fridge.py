@@ -11,7 +11,7 @@ from fleetdrill.wire.excursions import Limits
 WEEK_S = np.arange(0, 7 * 86400, 15.0)
 
 
-@pytest.mark.parametrize("limits", [Limits(2, 8), Limits(-25, -15), Limits(3.9, 4.2)])
+@pytest.mark.parametrize("limits", [Limits(2, 8), Limits(-25, -15), Limits(3, 5), Limits(3.9, 4.2)])
 def test_a_healthy_fridge_moves_but_stays_in_range(limits):
     for seed in range(10):
         celsius = Fridge(3, limits, Random(seed)).counts(WEEK_S) / 16

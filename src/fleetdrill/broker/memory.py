@@ -1,10 +1,13 @@
 """A broker inside the process, which delivers each message before `publish` returns."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from paho.mqtt.matcher import MQTTMatcher
 
 from fleetdrill.broker.transport import BrokerError, Callback, OnMessage, Will
+
+_Route = tuple["MemoryConnection", ...]
 
 
 class MemoryBroker:
@@ -16,10 +19,10 @@ class MemoryBroker:
         self._exact: dict[str, dict[MemoryConnection, None]] = {}
         self._wild: dict[str, dict[MemoryConnection, None]] = {}
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
-        self._routes: dict[str, tuple[MemoryConnection, ...]] = {}
+        self._routes: dict[str, _Route] = {}
         self._changes = 0
         # Most topics lead to the backend alone, and one such route stays in the processor's cache.
-        self._shared = lru_cache(8)(lambda route: route)
+        self._shared: Callable[[_Route], _Route] = lru_cache(8)(lambda route: route)
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -43,7 +46,7 @@ class MemoryBroker:
             connection.will = None
             connection.drop()
 
-    def _route(self, topic: str) -> tuple["MemoryConnection", ...]:
+    def _route(self, topic: str) -> _Route:
         receivers = dict(self._exact.get(topic, ()))
         for subscribers in self._matcher.iter_match(topic):  # type: ignore[no-untyped-call]
             receivers.update(subscribers)
@@ -91,7 +94,7 @@ class MemoryConnection:
         self._open = True
         # The last topic's route. A device repeats itself, and the broker's table is out of cache.
         self._topic, self._routed_at = "", -1
-        self._route: tuple[MemoryConnection, ...] = ()
+        self._route: _Route = ()
         self.on_message = on_message
         self.will = will
 

@@ -98,7 +98,8 @@ class Fridge:
             (middle + room * chance.uniform(-0.2, 0.2), room * chance.uniform(0.3, 0.6))
             for _ in range(probes)
         ]
-        self._mean, self._swing = np.array(placements, np.float32).T[:, :, None]
+        # Copies, because views would keep three more arrays alive in every device.
+        self._mean, self._swing = map(np.copy, np.array(placements, np.float32).T[:, :, None])
 
     def counts(self, times_s: NDArray[np.float64], slot: int = 0, period_s: float = 0.0) -> Counts:
         """The quantised readings (sample, probe) at these ascending times.

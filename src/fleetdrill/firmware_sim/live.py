@@ -12,7 +12,8 @@ from fleetdrill.firmware_sim.timekeeper import Timekeeper
 from fleetdrill.wire.messages import Anchor, Live, encode
 from fleetdrill.wire.topics import LIVE
 
-_SAMPLES_AHEAD = 12
+# More would be no faster, and each costs every connected device a third of a KiB.
+_SAMPLES_AHEAD = 8
 
 
 def live_stride(config: FirmwareConfig, period_ms: int) -> int:

@@ -9,7 +9,7 @@ outlive the records that they count.
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
-from zlib import crc32
+from zlib import crc32  # the wire's CRC in half the time, for the loops that every record passes
 
 from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
 from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc

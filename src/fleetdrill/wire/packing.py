@@ -5,6 +5,7 @@ then for each channel `width` planes, lowest bit first, of one bit a delta.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -32,13 +33,21 @@ def _resized(planes: bytes, from_bytes: int, to_bytes: int) -> bytes:
     return b"".join([planes[at : at + from_bytes][:to_bytes].ljust(to_bytes) for at in starts])
 
 
-def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
-    """One body for the rows of `counts` (sample, channel) between each two cuts."""
-    channels = counts.shape[1]
+def _layout(cuts: Sequence[int]) -> tuple[list[int], int, NDArray[np.intp]]:
+    """The size of each block's planes, the longest of them, and the rows that fill that size."""
     sizes = [plane_bytes(end - first) for first, end in pairwise(cuts)]
     longest, edges = max(sizes) or 1, np.array(cuts)[:, None]
     # Short blocks repeat their last sample, which adds only zero deltas.
-    rows = np.minimum(edges[:-1] + np.arange(longest * 8 + 1), edges[1:] - 1)
+    return sizes, longest, np.minimum(edges[:-1] + np.arange(longest * 8 + 1), edges[1:] - 1)
+
+
+_layout_of_one = lru_cache(128)(_layout)
+
+
+def pack(counts: Counts, cuts: Sequence[int]) -> list[bytes]:
+    """One body for the rows of `counts` (sample, channel) between each two cuts."""
+    channels = counts.shape[1]
+    sizes, longest, rows = _layout_of_one(tuple(cuts)) if len(cuts) == 2 else _layout(cuts)
     values = counts.T.take(rows, axis=1).transpose(1, 0, 2)
     deltas = np.subtract(values[..., 1:], values[..., :-1], order="C")
     zigzag = ((deltas + deltas) ^ (deltas >> 15)).view(np.uint16)

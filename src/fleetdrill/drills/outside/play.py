@@ -158,7 +158,7 @@ async def _run_to_the_end(stage: Stage) -> Ending:
     await _wait_until([lambda: all(device.boots for device in devices)], stage, float("inf"))
     ending = Ending(
         loop.time(),
-        stage.cloud.arrivals_by_second(),
+        {},
         [(loop.time(), 0.0)],
         [device.settled_flash().writes for device in devices],
         [device.modem.data_bytes for device in devices],
@@ -167,6 +167,8 @@ async def _run_to_the_end(stage: Stage) -> Ending:
         device.stop_sampling()
     if in_time:
         await _wait_until(map(drained, devices), stage, loop.time() + scenario.patience_s)
+    # Their backend really got the last blocks too, so those count as load.
+    ending.arrivals_by_second = stage.cloud.arrivals_by_second()
     ending.slip_s = max(loop.slip_s, stage.skew_s)
     return ending
 

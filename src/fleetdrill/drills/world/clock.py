@@ -9,6 +9,7 @@ from bisect import insort
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from heapq import heappop, heappush
 from itertools import chain, repeat
 from math import floor, inf
@@ -16,7 +17,6 @@ from operator import attrgetter
 from selectors import BaseSelector
 from sys import maxsize
 from time import perf_counter
-from types import MethodType
 from typing import Any
 
 from msgspec import Struct
@@ -74,8 +74,7 @@ class DrillLoop(asyncio.SelectorEventLoop):
 
     def call_at(self, when: float, callback: Any, argument: Any = _NOTHING, *more: Any) -> Any:  # type: ignore[override]
         if more:
-            for last in more:  # MethodType binds an argument, at a third of the cost of a partial
-                callback, argument = MethodType(callback, argument), last
+            callback, argument = partial(callback, argument, *more), _NOTHING
         timer = Timer(when, callback, argument)
         slot = floor(when * _SLOTS_A_SECOND) if when < _NEVER_S else maxsize
         if timers := self._later.get(slot):
