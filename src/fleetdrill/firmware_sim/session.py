@@ -73,7 +73,7 @@ class Session:
         modem = self._modem
         asked_s = modem.utc_s()
         await asyncio.sleep(modem.link.round_trip_s)
-        self.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
+        modem.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
         if self._has_ended or not modem.has_network:
             raise BrokerError("no answer from the time server")
         return modem.chance.uniform(asked_s, modem.utc_s())
