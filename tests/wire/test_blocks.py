@@ -133,3 +133,9 @@ def test_a_json_record_must_match_its_shape(shape):
 def test_widths_in_a_block_of_one_sample_do_not_shift_its_neighbours():
     (long,) = pack(np.array([[1], [4], [2]], np.int16), [0, 3])
     assert unpack([b"\7\0\5", long], [1, 3], 1).ravel().tolist() == [7, 1, 4, 2]
+
+
+def test_records_and_blocks_of_any_scale_read_in_the_order_given():
+    record = '{"v":1,"g":1,"q":0,"b":1,"n":0,"m":0,"p":1000,"w":0,"k":%d,"x":[8]}'
+    mixed = [(record % 16).encode(), (record % 100).encode(), block_of([[16], [32]])] * 2
+    assert block_celsius(list(map(decode_block, mixed))).tolist() == [0.5, 0.08, 1, 2] * 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,9 @@ def spells_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
 ) -> Iterator[tuple[str, Spell]]:
     celsius = block_celsius(blocks)
+    extremes = float(celsius.min()), float(celsius.max())
+    if all(limits.contain(*extremes) for limits, _ in groupby(map(limits_of, devices))):
+        return
     edges = list(accumulate([block.samples * block.channels for block in blocks], initial=0))
     starts = np.array(edges[:-1])
     lowest = np.minimum.reduceat(celsius, starts).tolist()

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from math import inf
+from math import ceil, inf
 
 from fleetdrill.backend.excursions import LimitsOf, spells_in_blocks
 from fleetdrill.backend.ledger import Batch, SetAside, Spell
@@ -14,6 +14,8 @@ from fleetdrill.wire.topics import HISTORY
 KEPT_PAYLOAD_BYTES = 4096
 # Few enough to stay in the processor's cache between decoding and searching.
 _BLOCKS_AT_ONCE = 512
+# A small integer, which Python compares with a count far faster than it does infinity.
+_NO_LIMIT = 2**29
 
 # A message's time of arrival, device, stream and payload.
 Arrival = tuple[float, str, str, bytes]
@@ -46,8 +48,8 @@ class Inbox:
         messages = len(batch.live)
         readings = sum([len(live.celsius) for _, live in batch.live])
         # However much live data there is, history gets a share.
-        most_messages = max(most_messages, messages + 1)
-        most_readings = max(most_readings, readings + 1)
+        most_messages = max(ceil(min(most_messages, _NO_LIMIT)), messages + 1)
+        most_readings = max(ceil(min(most_readings, _NO_LIMIT)), readings + 1)
         devices: list[str] = []
         blocks: list[Block] = []
         queue, by_stream = self.queue, batch.blocks

@@ -18,18 +18,18 @@ from fleetdrill.wire.topics import HISTORY, STATUS
 
 MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
 HELLO_WAIT_S = 5.0
-_BACKOFF = 3
+_BACKOFF = 3.0
 
 
 class _Sent(Struct, gc=False):
-    """A message in flight, which stands for the blocks from `first` up to `end`."""
+    """A message in flight, for the blocks from `first` up to `end`. Its PUBACK calls it."""
 
     drain: "Drain"
     first: int
     end: int
     at_s: float
 
-    def on_puback(self) -> None:
+    def __call__(self) -> None:
         if self.first == self.drain._log.released:
             self.drain._release(self.end)
 
@@ -177,7 +177,7 @@ class Drain:
             topic, end = self._history_topic, first + 1
         self._cursor = end
         self._in_flight.append(sent := _Sent(self, first, end, now_s))
-        self._session.publish(topic, payload, sent.on_puback if self._trusts_puback else None)
+        self._session.publish(topic, payload, sent if self._trusts_puback else None)
 
     def _is_expired(self, payload: bytes) -> bool:
         block, uptime_ms = decode_block(payload), self._time.uptime_ms()

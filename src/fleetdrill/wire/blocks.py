@@ -1,8 +1,8 @@
 """History messages: binary blocks, and the JSON records of `encoding = "json"`."""
 
 import struct
-from collections.abc import Sequence
-from itertools import chain, groupby, starmap
+from collections.abc import Iterator, Sequence
+from itertools import groupby, starmap
 from typing import Annotated, Literal
 
 import numpy as np
@@ -162,19 +162,25 @@ def _read_anchors(data: bytes) -> tuple[Anchor, ...]:
 
 def _shape(block: Block) -> tuple[int, int, int]:
     """Blocks of one shape unpack together without padding a short one to a very long one."""
-    if block.counts:
-        return block.counts_per_degree, 0, 0
     return block.counts_per_degree, block.channels, block.samples >> 6
+
+
+def _binary_celsius(blocks: Sequence[Block]) -> Iterator[NDArray[np.float64]]:
+    for (counts_per_degree, channels, _), alike in groupby(blocks, _shape):
+        run = list(alike)
+        counts = unpack([b.packed for b in run], [b.samples for b in run], channels)
+        yield counts.ravel() / counts_per_degree
+
+
+def _json_celsius(blocks: Sequence[Block]) -> list[NDArray[np.float64]]:
+    return [np.array([count / b.counts_per_degree for b in blocks for count in b.counts])]
 
 
 def block_celsius(blocks: Sequence[Block]) -> NDArray[np.float64]:
     """Every reading of the blocks, in order: block by block, then sample by sample."""
     pieces = [np.empty(0)]
-    for (counts_per_degree, channels, _), alike in groupby(blocks, _shape):
-        run = list(alike)
-        if channels:
-            counts = unpack([b.packed for b in run], [b.samples for b in run], channels).ravel()
-        else:
-            counts = np.fromiter(chain.from_iterable([b.counts for b in run]), np.int16)
-        pieces.append(counts / counts_per_degree)
+    end = 0
+    for is_binary, alike in groupby([not block.counts for block in blocks]):
+        first, end = end, end + len(list(alike))
+        pieces += (_binary_celsius if is_binary else _json_celsius)(blocks[first:end])
     return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)

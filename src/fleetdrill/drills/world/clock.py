@@ -25,7 +25,7 @@ _LONGEST_WAIT_S = 0.25
 # A loop that is behind must still look at its sockets.
 _TIMERS_A_TURN = 256
 # Timers wait unsorted in slots of time, which for a large fleet is far cheaper than one heap.
-_SLOTS_A_SECOND = 8
+_SLOTS_A_SECOND = 8.0
 _NEVER_S = maxsize / _SLOTS_A_SECOND
 _BY_TIME = attrgetter("when_s")
 _NOTHING = object()
