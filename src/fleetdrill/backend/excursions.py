@@ -65,7 +65,7 @@ def spells_in_blocks(
     lowest = np.minimum.reduceat(celsius, starts).tolist()
     highest = np.maximum.reduceat(celsius, starts).tolist()
     for at, limits in enumerate(map(limits_of, devices)):
-        if lowest[at] < limits.low or highest[at] > limits.high:
+        if not limits.contain(lowest[at], highest[at]):
             values = celsius[edges[at] : edges[at + 1]].reshape(blocks[at].samples, -1)
             for spell in _spells(blocks[at], values, limits):
                 yield devices[at], spell

@@ -13,12 +13,12 @@ from fleetdrill.errors import BadInput
 
 _APPLICATION_ID = int.from_bytes(b"FLDR")
 _WRONG_FILE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB)
-# Starting a statement costs a third as much as inserting its row.
+# With one row to a statement, a third of the time goes on starting statements.
 _ROWS_A_STATEMENT = 16
 
 
 @cache
-def _insert(verb: str, table: str, columns: int, rows: int) -> str:
+def _statement(verb: str, table: str, columns: int, rows: int) -> str:
     row = f"({', '.join('?' * columns)})"
     return f"{verb} INTO {table} VALUES {', '.join([row] * rows)}"
 
@@ -39,8 +39,8 @@ class Sqlite(sqlite3.Connection):
         if in_groups:
             values = chain.from_iterable(rows[:in_groups])
             groups = zip(*[values] * (columns * _ROWS_A_STATEMENT), strict=True)
-            self.executemany(_insert(verb, table, columns, _ROWS_A_STATEMENT), groups)
-        self.executemany(_insert(verb, table, columns, 1), rows[in_groups:])
+            self.executemany(_statement(verb, table, columns, _ROWS_A_STATEMENT), groups)
+        self.executemany(_statement(verb, table, columns, 1), rows[in_groups:])
 
     def begin_snapshot(self) -> None:
         self.execute("BEGIN")

@@ -129,7 +129,7 @@ def _charts(run: Run, truth: DeviceTruth, history: DeviceHistory, start_s: float
     stored_s, stored_celsius = _joined(
         [
             (boot.time_s[boot.channel == channel] - start_s, boot.celsius[boot.channel == channel])
-            for boot in history.boots
+            for boot in by_boot.values()
         ]
     )
     axis = duration_axis(run.end_s, exact=True)
