@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fleetdrill.broker.embedded import EmbeddedBroker
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from scheduling import BackendProcess, Scheduler, Webhook, eventually
 from traffic import FIRST_SYNC, block
 

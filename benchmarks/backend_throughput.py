@@ -18,15 +18,15 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
 from databases import Postgres, Redis
 from servers import Mosquitto
 from stack import Command, Monitor, stored
 from traffic import FIRST_SYNC, block, live
 
+from fleetdrill.backend.urls import open_store
 from fleetdrill.broker.paho_transport import PahoTransport
-from fleetdrill.drills.stores import open_store
 from fleetdrill.wire.messages import Anchor, decode_ack, encode
 
 DEVICES, BLOCKS_EACH, SAMPLES = 1800, 12, 60

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from fleetdrill.drills.reports.charts import BLUE, ORANGE
-from fleetdrill.drills.reports.figures import show_metric
-from fleetdrill.drills.reports.over_time import Run, over_time_section
-from fleetdrill.drills.reports.page import Banner, Page, Section, write_page
-from fleetdrill.drills.run_folder import RunFolder
-from fleetdrill.drills.units import show_duration
+from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.errors import BadInput
+from fleetdrill.reports.charts import BLUE, ORANGE
+from fleetdrill.reports.figures import show_metric
+from fleetdrill.reports.over_time import Run, over_time_section
+from fleetdrill.reports.page import Banner, Page, Section, write_page
+from fleetdrill.units import show_duration
 
 STYLE = """
 body { padding: 1.2rem 1.4rem .4rem; }

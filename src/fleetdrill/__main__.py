@@ -1,4 +1,4 @@
-from fleetdrill.drills.cli import main
+from fleetdrill.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -9,11 +9,11 @@ import pytest
 from drilling import Tap, drill, fault
 
 from fleetdrill.broker.memory import MemoryBroker
-from fleetdrill.drills.operations.status import fleet_status
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.firmware_sim.drain import Drain
 from fleetdrill.firmware_sim.firmware import Firmware
 from fleetdrill.firmware_sim.ring import BODY_BYTES, HEADER_BYTES, survey
+from fleetdrill.service.status import fleet_status
 from fleetdrill.wire.crc import with_crc
 
 OUTAGE = fault("outage", lasts="8h")

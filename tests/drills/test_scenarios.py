@@ -8,13 +8,13 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.drills.chaos.scenarios import random_scenario
-from fleetdrill.drills.contract import Contract
+from fleetdrill.checks.contract import Contract
 from fleetdrill.drills.scenario import tables
 from fleetdrill.drills.scenario.faults import FAULT_KINDS
 from fleetdrill.drills.scenario.source import Source, parse_settings
-from fleetdrill.drills.units import parse_duration, spell_duration
 from fleetdrill.errors import BadInput
+from fleetdrill.search.chaos.scenarios import random_scenario
+from fleetdrill.units import parse_duration, spell_duration
 
 
 def scenario(*assignments):

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from fleetdrill.backend.alarms import AlarmEngine
 from fleetdrill.backend.store import Store
+from fleetdrill.checks.clauses import allowing_for_slip
+from fleetdrill.checks.verdict import at_most
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.judging.audit import iso_time, truth_of
-from fleetdrill.drills.judging.clauses import allowing_for_slip
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.verdict import at_most
 from fleetdrill.firmware_sim.block_log import BlockLog
 from fleetdrill.wire.blocks import block_celsius, decode_block, encode_json
 

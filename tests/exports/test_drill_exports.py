@@ -10,12 +10,12 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fleetdrill.drills.contract import Contract
-from fleetdrill.drills.exports.audit.fleet import NEEDS, audit_export
-from fleetdrill.drills.exports.readings import read_export
-from fleetdrill.drills.exports.table.options import TableOptions
-from fleetdrill.drills.run_folder import RunFolder
+from fleetdrill.checks.contract import Contract
+from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.errors import BadInput
+from fleetdrill.exports.audit.fleet import NEEDS, audit_export
+from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.readings import read_export
 
 SCENARIO = """
 start = 2026-06-24T07:50:00Z

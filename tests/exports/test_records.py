@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.drills.exports.records.record import Rules, Series, record_of
+from fleetdrill.exports.records.record import Rules, Series, record_of
 
 MIDNIGHT = datetime(2026, 6, 24, tzinfo=UTC).timestamp()
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetdrill.drills.contract import Contract
-from fleetdrill.drills.exports.readings import read_export
-from fleetdrill.drills.exports.sla.fleet import NEEDS, judge_fleet
-from fleetdrill.drills.exports.sla.outages import typed_outage
-from fleetdrill.drills.exports.table.options import TableOptions
+from fleetdrill.checks.contract import Contract
 from fleetdrill.errors import BadInput
+from fleetdrill.exports.sla.fleet import NEEDS, judge_fleet
+from fleetdrill.exports.sla.outages import typed_outage
+from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.readings import read_export
 
 HOUR = 3600
 START = datetime(2026, 6, 24, 8, tzinfo=UTC).timestamp()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fleetdrill.checks.run_folder import TRUTH, RunFolder
 from fleetdrill.drills.drill import Options, run_drill
-from fleetdrill.drills.reports.run_report import write_run_report
-from fleetdrill.drills.run_folder import TRUTH, RunFolder
 from fleetdrill.drills.scenario.source import Source
+from fleetdrill.reports.run_report import write_run_report
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 

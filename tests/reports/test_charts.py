@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.drills.reports.axes import duration_axis, listed_axis, number_axis
-from fleetdrill.drills.reports.charts import thinned
-from fleetdrill.drills.reports.clauses import show_limit, show_measured
-from fleetdrill.drills.verdict import at_most
+from fleetdrill.checks.verdict import at_most
+from fleetdrill.reports.axes import duration_axis, listed_axis, number_axis
+from fleetdrill.reports.charts import thinned
+from fleetdrill.reports.clauses import show_limit, show_measured
 
 
 def test_thinning_keeps_a_single_spike_dip_and_hole():

@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from fleetdrill.drills.exports.audit.fleet import AuditResult
-from fleetdrill.drills.exports.records.report import RecordsResult
-from fleetdrill.drills.exports.sla.fleet import SlaResult
-from fleetdrill.drills.reports.export_reports import write_audit_report, write_sla_report
-from fleetdrill.drills.reports.records_report import write_records_report
+from fleetdrill.exports.audit.fleet import AuditResult
+from fleetdrill.exports.records.result import RecordsResult
+from fleetdrill.exports.sla.fleet import SlaResult
+from fleetdrill.reports.export_reports import write_audit_report, write_sla_report
+from fleetdrill.reports.records_report import write_records_report
 
 
 def at(minutes):

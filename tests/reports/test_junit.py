@@ -2,9 +2,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fleetdrill.drills.reports.junit import Suite, write_junit
-from fleetdrill.drills.verdict import at_most, overall
+from fleetdrill.checks.verdict import at_most, overall
 from fleetdrill.errors import BadInput
+from fleetdrill.reports.junit import Suite, write_junit
 
 PASSED, FAILED = at_most("kept", 60, 5), at_most("broken", 60, 90, "dev-000007")
 UNDECIDED, OFF = at_most("unmeasured", 60, None), at_most("off", None, 5)

@@ -4,9 +4,9 @@ import shlex
 import pytest
 from msgspec.structs import replace
 
-from fleetdrill.drills.reports.page import REPORT
-from fleetdrill.drills.run_folder import RunFolder
-from fleetdrill.drills.units import show_duration
+from fleetdrill.checks.run_folder import RunFolder
+from fleetdrill.reports.page import REPORT
+from fleetdrill.units import show_duration
 
 
 def story(page):

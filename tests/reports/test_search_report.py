@@ -3,10 +3,10 @@ import shlex
 import msgspec
 import pytest
 
-from fleetdrill.drills.reports.search_report import write_search_report
 from fleetdrill.drills.scenario.source import parse_settings
-from fleetdrill.drills.search.result import LimitsResult, SweepResult, TuneResult
-from fleetdrill.drills.units import show_duration
+from fleetdrill.reports.search_report import write_search_report
+from fleetdrill.search.result import LimitsResult, SweepResult, TuneResult
+from fleetdrill.units import show_duration
 
 SCENARIO = """
 fleet.devices = 3

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from scheduling import eventually
 
-from fleetdrill.drills.schedule import history, messages
-from fleetdrill.drills.schedule.outcome import outcome_of
-from fleetdrill.drills.schedule.steps import Step
+from fleetdrill.schedule import history, messages
+from fleetdrill.schedule.outcome import outcome_of
+from fleetdrill.schedule.steps import Step
 
 FAILING = "small.toml --virtual --set sla.live_within=1ms"
 CRASHES_ONCE = """

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from scheduling import SECRET
 
-from fleetdrill.drills.schedule.jobs import Job
 from fleetdrill.errors import BadInput
+from fleetdrill.schedule.jobs import Job
 
 STEPS = 'steps = [{ run = "quarterly" }]'
 EVENTS = 'backend.store = "sqlite:///fleet.db"\nchannels.ops = "json://127.0.0.1"\n'

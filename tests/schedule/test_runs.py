@@ -7,8 +7,8 @@ from contextlib import suppress
 import psutil
 from scheduling import eventually
 
-from fleetdrill.drills.run_folder import RunFolder
-from fleetdrill.drills.schedule import history
+from fleetdrill.checks.run_folder import RunFolder
+from fleetdrill.schedule import history
 
 
 def held_drills(scheduler):

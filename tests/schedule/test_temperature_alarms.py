@@ -3,8 +3,8 @@ from contextlib import closing
 from scheduling import BackendProcess, eventually
 from traffic import FIRST_SYNC, block
 
+from fleetdrill.backend.urls import open_store
 from fleetdrill.broker.embedded import EmbeddedBroker
-from fleetdrill.drills.stores import open_store
 
 OLD_EXCURSIONS = 700
 

@@ -7,9 +7,9 @@ from scheduling import eventually
 
 from fleetdrill.backend import events
 from fleetdrill.backend.ledger import Batch, FleetSettings, Page
-from fleetdrill.drills.schedule import history
-from fleetdrill.drills.schedule.conditions import FIELDS, meets
-from fleetdrill.drills.stores import create_store
+from fleetdrill.backend.urls import create_store
+from fleetdrill.schedule import history
+from fleetdrill.schedule.conditions import FIELDS, meets
 from fleetdrill.wire.messages import Anchor, Gap, Hello
 
 

@@ -9,10 +9,10 @@ import pytest
 from searching import answer, session_of, small
 
 import fleetdrill
-from fleetdrill.drills.search.cache import TrialCache
-from fleetdrill.drills.search.job import Job, compute
-from fleetdrill.drills.search.stopping import UNBOUNDED, Bounds
 from fleetdrill.errors import BadInput, CouldNotRun
+from fleetdrill.search.cache import TrialCache
+from fleetdrill.search.job import Job, compute
+from fleetdrill.search.stopping import UNBOUNDED, Bounds
 
 
 def one_trial(cache, source, bounds=UNBOUNDED):
@@ -77,7 +77,7 @@ def test_an_edit_to_the_firmware_changes_the_key(tmp_path):
     copy = shutil.copytree(Path(fleetdrill.__file__).parent, tmp_path / "fleetdrill")
 
     def fingerprint():
-        program = "from fleetdrill.drills.search.fingerprint import *; print(code_fingerprint())"
+        program = "from fleetdrill.search.fingerprint import *; print(code_fingerprint())"
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
         return subprocess.check_output([sys.executable, "-c", program], env=environment)
 
@@ -91,7 +91,7 @@ def test_an_edit_to_the_firmware_changes_the_key(tmp_path):
 
 def test_other_code_reuses_nothing_and_a_worker_that_runs_it_refuses(monkeypatch):
     job = Job.of(small(), UNBOUNDED)
-    monkeypatch.setattr("fleetdrill.drills.search.job.code_fingerprint", lambda: "other")
+    monkeypatch.setattr("fleetdrill.search.job.code_fingerprint", lambda: "other")
     assert Job.of(small(), UNBOUNDED).key != job.key
     with pytest.raises(CouldNotRun, match="other code"):
         compute(job)

@@ -10,8 +10,8 @@ import pytest
 import tomli_w
 from searching import SMALL
 
-from fleetdrill.drills.extras import require_extra
 from fleetdrill.errors import CouldNotRun
+from fleetdrill.extras import require_extra
 
 
 @pytest.fixture(autouse=True)

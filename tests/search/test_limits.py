@@ -2,9 +2,9 @@ import pytest
 from searching import answer, session_of, small
 
 from fleetdrill.drills.drill import run_drill
-from fleetdrill.drills.search.dials import dial_for
-from fleetdrill.drills.search.limits import find_limits
 from fleetdrill.errors import BadInput
+from fleetdrill.search.limit_parameters import dial_for
+from fleetdrill.search.limits import find_limits
 
 HOLDS = {"backend.tempo": 0.04, "firmware.jitter": "60s", "sla.history_within": "20m"}
 ALL = {"outage": None, "devices": None, "capacity": None}

@@ -1,8 +1,8 @@
 import pytest
 from searching import answer, small
 
-from fleetdrill.drills.search.job import Job, compute
-from fleetdrill.drills.search.stopping import UNBOUNDED, Bounds
+from fleetdrill.search.job import Job, compute
+from fleetdrill.search.stopping import UNBOUNDED, Bounds
 
 PACED = {"backend.tempo": 0.05, "backend.messages_per_s": 0.9}
 WORLDS = {

@@ -2,9 +2,9 @@ import pytest
 from searching import session_of, small
 
 from fleetdrill.drills.drill import run_drill
-from fleetdrill.drills.search.ranges import parse_varied
-from fleetdrill.drills.search.sweep import parse_seeds, sweep
 from fleetdrill.errors import BadInput
+from fleetdrill.search.ranges import parse_varied
+from fleetdrill.search.sweep import parse_seeds, sweep
 
 
 def swept(cache, source, vary, seeds=None):

@@ -3,12 +3,12 @@ from searching import answer, session_of, small
 
 from fleetdrill.drills.drill import run_drill
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.search.job import compute
-from fleetdrill.drills.search.margins import unkept
-from fleetdrill.drills.search.ranges import parse_varied
-from fleetdrill.drills.search.tune import tune
-from fleetdrill.drills.units import parse_duration
 from fleetdrill.errors import BadInput
+from fleetdrill.search.job import compute
+from fleetdrill.search.margins import unkept
+from fleetdrill.search.ranges import parse_varied
+from fleetdrill.search.tune import tune
+from fleetdrill.units import parse_duration
 
 
 def tuned(cache, settings=None, goal="fastest", trials=8, vary=(), **options):

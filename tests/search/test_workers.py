@@ -7,11 +7,11 @@ import pytest
 from distributed import LocalCluster
 from searching import answer, session_of, small
 
-from fleetdrill.drills.search import cluster
-from fleetdrill.drills.search.session import Means, open_session
-from fleetdrill.drills.search.sweep import sweep
-from fleetdrill.drills.search.tune import tune
 from fleetdrill.errors import BadInput, CouldNotRun
+from fleetdrill.search import cluster
+from fleetdrill.search.session import Means, open_session
+from fleetdrill.search.sweep import sweep
+from fleetdrill.search.tune import tune
 
 
 def search(session):

@@ -10,12 +10,12 @@ from databases import wait_for
 from stack import QUICK_DEVICES, settings, stored
 
 from fleetdrill.backend.readings import device_history
+from fleetdrill.backend.urls import open_store
 from fleetdrill.drills.judging.audit import truth_of
 from fleetdrill.drills.judging.matching import match
-from fleetdrill.drills.operations.fleet_service import Site, run_fleet
-from fleetdrill.drills.operations.reconcile import reconcile
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.stores import open_store
+from fleetdrill.service.fleet_service import Site, run_fleet
+from fleetdrill.service.reconcile import reconcile
 from fleetdrill.wire.topics import Topics
 
 KILLS = int(os.environ.get("FLEETDRILL_TEST_KILLS", "1"))

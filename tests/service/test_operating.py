@@ -11,8 +11,8 @@ from mqtt_clients import Recorder, until
 from stack import Monitor, send, settings, stored
 from traffic import block, live_now
 
+from fleetdrill.backend.urls import open_store
 from fleetdrill.broker.paho_transport import PahoTransport
-from fleetdrill.drills.stores import open_store
 
 BLOCKS = "SELECT count(*) FROM blocks"
 

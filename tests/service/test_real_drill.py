@@ -6,7 +6,7 @@ import sys
 
 from stack import stored
 
-from fleetdrill.drills.stores import open_store
+from fleetdrill.backend.urls import open_store
 
 SMALL = "quarterly", "--set=fleet.devices=3", "--set=faults.0.lasts=1h", "--set=faults.0.at=2m"
 
@@ -41,7 +41,7 @@ def test_a_drill_names_a_server_that_is_down(redis, fleetdrill):
 def test_a_default_drill_needs_no_extra_and_a_missing_one_is_named(tmp_path):
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['psycopg', 'redis', 'prometheus_client']));"
-        "from fleetdrill.drills.cli import main; main()"
+        "from fleetdrill.cli.main import main; main()"
     )
 
     def without_extras(*arguments):

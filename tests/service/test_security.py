@@ -19,7 +19,7 @@ from traffic import GENERATION, batch, block, hello, live_now
 
 from fleetdrill.backend.ledger import FleetSettings, StoreError
 from fleetdrill.backend.relay import QueueError
-from fleetdrill.drills.stores import create_store, lasting_url, open_queue, open_store
+from fleetdrill.backend.urls import create_store, lasting_url, open_queue, open_store
 from fleetdrill.wire.messages import Gap
 
 

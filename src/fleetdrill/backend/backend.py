@@ -13,11 +13,11 @@ from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.excursions import LimitsOf, spells_in_live
 from fleetdrill.backend.inbox import Inbox, set_aside
 from fleetdrill.backend.ledger import Acks, Page, Spell
-from fleetdrill.backend.orders import SignedTempo, read_signed
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay
+from fleetdrill.backend.server_health import Troubles
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.tempo import TempoController
-from fleetdrill.backend.troubles import Troubles
+from fleetdrill.backend.tempo_override import SignedTempo, read_signed
 from fleetdrill.backend.writer import NOTABLE_LAG_S, Storage, Writer
 from fleetdrill.broker.transport import BrokerError, Connection, Transport
 from fleetdrill.wire.excursions import Limits

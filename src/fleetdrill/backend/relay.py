@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from fleetdrill.backend.inbox import Arrival, Inbox
-from fleetdrill.backend.troubles import Troubles
+from fleetdrill.backend.server_health import Troubles
 from fleetdrill.backend.worker import Run
 from fleetdrill.errors import CouldNotRun
 

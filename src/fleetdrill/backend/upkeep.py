@@ -14,8 +14,8 @@ from fleetdrill.backend.inbox import Arrival
 from fleetdrill.backend.ledger import Acks, Batch, Page, StoreError
 from fleetdrill.backend.presence import Presence, Silences, unended_silences
 from fleetdrill.backend.relay import RETRY_EVERY_S
+from fleetdrill.backend.server_health import Troubles
 from fleetdrill.backend.store import Store
-from fleetdrill.backend.troubles import Troubles
 from fleetdrill.backend.worker import Worker
 
 MOST_WAITING_BYTES = 64 * 2**20

@@ -11,8 +11,8 @@ from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.inbox import Inbox
 from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, Page, StoreError
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay, SharedQueue
+from fleetdrill.backend.server_health import Troubles
 from fleetdrill.backend.store import Store
-from fleetdrill.backend.troubles import Troubles
 from fleetdrill.backend.worker import Run
 
 BATCH_EVERY_S = 0.5

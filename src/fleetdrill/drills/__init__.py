@@ -1,1 +1,1 @@
-"""Scenarios, the drill clock, faults, the audit, verdicts and the command line."""
+"""Scenarios, the simulated world and its clock, and the drills that are played in it."""

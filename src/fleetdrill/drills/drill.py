@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import tomli_w
 
 from fleetdrill.backend.ledger import FleetSettings
-from fleetdrill.drills import run_folder
+from fleetdrill.backend.urls import create_store, lasting_url
+from fleetdrill.checks import run_folder
+from fleetdrill.checks.truth import DeviceTruth, TruthWriter
 from fleetdrill.drills.judging.judge import Outcome, judge
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.stores import create_store, lasting_url
-from fleetdrill.drills.truth import DeviceTruth, TruthWriter
 from fleetdrill.drills.world.fleet import load_replays
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Setup, World, new_run_id, simulate
@@ -73,7 +73,7 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
         audit = partial(judge, source.name, world, ending, store, options.route)
         outcome = _judged(audit, options, staging, replays)
         if staging:
-            from fleetdrill.drills.reports.run_report import write_run_report  # slow to import
+            from fleetdrill.reports.run_report import write_run_report  # slow to import
 
             if options.store_url:
                 outcome.result.store = lasting_url(options.store_url)
@@ -85,7 +85,8 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
 
 
 def _drill_their_backend(source: Source, options: Options) -> Outcome:
-    from fleetdrill.drills.outside import judge, play, report, script  # only these runs pay
+    from fleetdrill.drills.outside import judge, play, script
+    from fleetdrill.reports import outside_report as report  # only these runs pay
 
     assert options.route.broker
     encoder = options.plugins.encoder if options.plugins else None

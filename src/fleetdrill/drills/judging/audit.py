@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.backend.readings import DeviceHistory, Indices, Readings, Samples
+from fleetdrill.checks.result import DeviceFigures, Finding, FindingKind
+from fleetdrill.checks.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.judging.causes import causes_of_loss, still_to_send
 from fleetdrill.drills.judging.matching import Match, flawless_match, match
 from fleetdrill.drills.judging.paging import audit_alarms
-from fleetdrill.drills.result import DeviceFigures, Finding, FindingKind
 from fleetdrill.drills.scenario.tables import DAY_S
-from fleetdrill.drills.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.world.device import Boot
 from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.firmware_sim.flash import ENDURANCE_ERASES

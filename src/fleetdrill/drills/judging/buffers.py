@@ -7,13 +7,13 @@ from random import Random
 
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.readings import device_history
-from fleetdrill.drills.contract import Contract
+from fleetdrill.backend.urls import create_store
+from fleetdrill.checks.clauses import BufferTest
+from fleetdrill.checks.contract import Contract
 from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
-from fleetdrill.drills.judging.clauses import BufferTest
 from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.scenario.tables import BackendTable, CloudTable
-from fleetdrill.drills.stores import create_store
 from fleetdrill.drills.world.device import Device
 from fleetdrill.drills.world.simulation import Setup, World, simulate
 from fleetdrill.firmware_sim.fridge import Fridge

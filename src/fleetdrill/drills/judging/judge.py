@@ -6,23 +6,23 @@ from typing import NamedTuple
 from fleetdrill import __version__
 from fleetdrill.backend.readings import DeviceHistory, device_history
 from fleetdrill.backend.store import Store
-from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
-from fleetdrill.drills.judging.buffers import buffer_tests
-from fleetdrill.drills.judging.clauses import (
+from fleetdrill.checks.clauses import (
     Figures,
     Load,
     allowing_for_slip,
     clauses_of,
     metrics_of,
 )
+from fleetdrill.checks.result import Details, DeviceFigures, Finding, GroupResult, Result
+from fleetdrill.checks.truth import DeviceTruth
+from fleetdrill.checks.verdict import overall
+from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
+from fleetdrill.drills.judging.buffers import buffer_tests
 from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
-from fleetdrill.drills.result import Details, DeviceFigures, Finding, GroupResult, Result
 from fleetdrill.drills.scenario.plan import members
-from fleetdrill.drills.truth import DeviceTruth
-from fleetdrill.drills.units import show_duration
-from fleetdrill.drills.verdict import overall
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Ending, World
+from fleetdrill.units import show_duration
 
 MOST_FINDINGS_OF_A_KIND = 20
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.backend.readings import Indices, Readings, Samples
-from fleetdrill.drills.truth import BootTruth
+from fleetdrill.checks.truth import BootTruth
 
 _NONE: Indices = np.empty(0, np.int64)
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fleetdrill.backend.excursions import Excursion
 from fleetdrill.backend.ledger import Page
+from fleetdrill.checks.truth import BootTruth
 from fleetdrill.drills.scenario.plan import Span
-from fleetdrill.drills.truth import BootTruth
 from fleetdrill.wire.excursions import Limits, counts_from_s, split_excursions
 
 

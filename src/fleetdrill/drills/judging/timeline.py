@@ -5,8 +5,8 @@ from math import ceil, inf
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.drills.judging.clauses import PEAK_WINDOW_S, Load
-from fleetdrill.drills.result import FaultSpan, Timeline
+from fleetdrill.checks.clauses import PEAK_WINDOW_S, Load
+from fleetdrill.checks.result import FaultSpan, Timeline
 from fleetdrill.drills.world.simulation import Ending, World
 
 MOST_STEPS = 4000

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from fleetdrill.backend.readings import DeviceHistory
+from fleetdrill.checks.result import DeviceFigures, GroupResult, Metrics, Result
+from fleetdrill.checks.truth import DeviceTruth
+from fleetdrill.checks.verdict import Clause, overall
 from fleetdrill.drills.judging.audit import iso_time
 from fleetdrill.drills.judging.judge import Outcome, judge_histories
 from fleetdrill.drills.outside.play import Script, Stage
-from fleetdrill.drills.result import DeviceFigures, GroupResult, Metrics, Result
-from fleetdrill.drills.truth import DeviceTruth
-from fleetdrill.drills.units import show_duration
-from fleetdrill.drills.verdict import Clause, overall
 from fleetdrill.drills.world.simulation import Ending
+from fleetdrill.units import show_duration
 
 _SEEN_WHOLE = ("buffer_holds", "peak_messages_per_s")
 _LEFT_TO_AUDIT = ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps")

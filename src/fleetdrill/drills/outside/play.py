@@ -10,10 +10,10 @@ from random import Random
 from typing import cast
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.drills.outside.dialect import Dialect
-from fleetdrill.drills.outside.doorway import Doorway
-from fleetdrill.drills.outside.interpreter import Interpreter, Talk
+from fleetdrill.drills.outside.external_transport import Doorway
+from fleetdrill.drills.outside.payload_format import Dialect
 from fleetdrill.drills.outside.roster import Roster
+from fleetdrill.drills.outside.translating_modem import Interpreter, Talk
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world import injection
@@ -21,8 +21,8 @@ from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.drills.world.device import Device
 from fleetdrill.drills.world.ending import Condition, drained, recovered
 from fleetdrill.drills.world.fleet import start_fleet
+from fleetdrill.drills.world.observer import Witness
 from fleetdrill.drills.world.simulation import Ending, World
-from fleetdrill.drills.world.witness import Witness
 from fleetdrill.firmware_sim.cloud import Cloud
 from fleetdrill.firmware_sim.fridge import Replay
 from fleetdrill.wire.messages import Tempo

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.drills.outside.dialect import Dialect
-from fleetdrill.drills.outside.fitting import fitted, plan_from_the_past
+from fleetdrill.drills.outside.adapt_scenario import fitted, plan_from_the_past
+from fleetdrill.drills.outside.payload_format import Dialect
 from fleetdrill.drills.outside.play import Script
 from fleetdrill.drills.outside.roster import roster_of
 from fleetdrill.drills.outside.tables import Outside
 from fleetdrill.drills.plugins import Encoder
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.settings import validated
 from fleetdrill.drills.world.fleet import load_replays
 from fleetdrill.drills.world.simulation import World, new_run_id
+from fleetdrill.settings import validated
 
 
 def script_of(

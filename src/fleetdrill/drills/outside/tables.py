@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fleetdrill.drills.outside.templates import Template, json_template, topic_template
 from fleetdrill.drills.scenario.tables import overlay
-from fleetdrill.drills.settings import Table, suggestion
+from fleetdrill.settings import Table, suggestion
 
 _READING = '{"channel": "{channel}", "time": "{time}", "celsius": "{celsius}"}'
 _THINGSBOARD_SAMPLE = '{"ts": "{time_ms}", "values": {"temperature{channel}": "{celsius}"}}'

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from fleetdrill.drills.judging.audit import iso_time
 from fleetdrill.drills.outside.message import Extent, Message
-from fleetdrill.drills.settings import suggestion
+from fleetdrill.settings import suggestion
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _DEEPEST = 20

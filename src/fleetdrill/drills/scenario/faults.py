@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from fleetdrill.drills.settings import Count, Duration, Number, Table, suggestion
+from fleetdrill.settings import Count, Duration, Number, Table, suggestion
 
 Share = Annotated[Number, Field(ge=0, le=1)]
 Temperature = Annotated[Number, Field(ge=-273, le=300)]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from fleetdrill.drills.scenario.faults import Absence, DeviceFault, Excursion, Fault, Interruption
 from fleetdrill.drills.scenario.tables import DAY_S, MAX_DEVICES, Group, Scenario
-from fleetdrill.drills.settings import suggestion
 from fleetdrill.errors import BadInput
+from fleetdrill.settings import suggestion
 
 MAX_DAYS = 366
 MAX_READINGS_A_DEVICE = 20_000_000

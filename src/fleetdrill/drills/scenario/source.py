@@ -10,8 +10,8 @@ from typing import Any
 from fleetdrill.drills.scenario.built_in import built_in_texts
 from fleetdrill.drills.scenario.plan import check
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.settings import read_toml, suggestion, validated
 from fleetdrill.errors import BadInput
+from fleetdrill.settings import read_toml, suggestion, validated
 
 
 @dataclass(frozen=True)

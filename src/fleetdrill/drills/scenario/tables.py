@@ -7,9 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
-from fleetdrill.drills.contract import Contract
+from fleetdrill.checks.contract import Contract
 from fleetdrill.drills.scenario.faults import AnyFault, Temperature
-from fleetdrill.drills.settings import (
+from fleetdrill.firmware_sim.flash import SECTOR_BYTES
+from fleetdrill.firmware_sim.fridge import COUNTS_PER_DEGREE
+from fleetdrill.firmware_sim.link import LINKS
+from fleetdrill.settings import (
     BitRate,
     Count,
     Duration,
@@ -20,10 +23,7 @@ from fleetdrill.drills.settings import (
     Table,
     suggestion,
 )
-from fleetdrill.drills.units import show_duration, spell_duration
-from fleetdrill.firmware_sim.flash import SECTOR_BYTES
-from fleetdrill.firmware_sim.fridge import COUNTS_PER_DEGREE
-from fleetdrill.firmware_sim.link import LINKS
+from fleetdrill.units import show_duration, spell_duration
 from fleetdrill.wire.messages import MAX_CHANNELS
 
 MAX_DEVICES = 200_000

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from math import inf
 
 from fleetdrill.drills.world.device import Device
+from fleetdrill.drills.world.observer import Watch
 from fleetdrill.drills.world.service import Service
-from fleetdrill.drills.world.witness import Watch
 
 # Looking only at whole multiples makes runs over different transports end at the same moment.
 LOOK_EVERY_S = 30.0

@@ -30,7 +30,7 @@ def load_replays(scenario: Scenario, folder: Path) -> dict[str, Replay]:
 
 
 def _load_replay(group: Group, path: Path) -> Replay:
-    from fleetdrill.drills.exports.trace import read_trace  # slow to import
+    from fleetdrill.tables.trace import read_trace  # slow to import
 
     trace = read_trace(path)
     if np.abs(trace.celsius).max() > HOTTEST_CELSIUS:

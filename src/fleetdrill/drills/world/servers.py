@@ -9,9 +9,9 @@ from typing import TypeVar
 from fleetdrill.backend.ledger import StoreError
 from fleetdrill.backend.relay import RETRY_EVERY_S, QueueError, SharedQueue
 from fleetdrill.backend.store import Store
+from fleetdrill.backend.urls import open_queue
 from fleetdrill.backend.worker import Run, Worker, run_inline
 from fleetdrill.backend.writer import Storage
-from fleetdrill.drills.stores import open_queue
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.errors import CouldNotRun
 

@@ -27,9 +27,9 @@ from fleetdrill.drills.world.ending import (
 )
 from fleetdrill.drills.world.fleet import start_fleet
 from fleetdrill.drills.world.network import Network, Route, open_network
+from fleetdrill.drills.world.observer import Witness
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
-from fleetdrill.drills.world.witness import Witness
 from fleetdrill.firmware_sim.cloud import Cloud
 from fleetdrill.firmware_sim.fridge import Replay
 from fleetdrill.wire.excursions import Limits

@@ -1,0 +1,1 @@
+"""The one judge: the contract, the evidence, the clauses and the result."""

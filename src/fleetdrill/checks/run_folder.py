@@ -1,0 +1,102 @@
+"""The folder that a run leaves behind."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from fleetdrill.backend.store import Store
+from fleetdrill.backend.urls import open_store
+from fleetdrill.checks.result import FORMAT, Details, Result
+from fleetdrill.checks.truth import DeviceTruth, read_truth
+from fleetdrill.errors import BadInput
+
+RESULT, DETAILS, SCENARIO = "result.json", "details.json", "scenario.toml"
+STORE, TRUTH = "store.sqlite", "truth.sqlite"
+_UNFINISHED = ".unfinished"
+
+_Shape = TypeVar("_Shape")
+
+
+def default_folder(name: str) -> Path:
+    return Path("runs", f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[Path]:
+    """A place to write, whose files move into `folder` once the work is done."""
+    staging, existed = folder / _UNFINISHED, folder.exists()
+    if (folder / RESULT).exists():
+        raise BadInput(f"{folder} already holds another run; name a new folder with --out")
+    if existed and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not an empty folder; name a new one with --out")
+    try:
+        staging.mkdir(parents=True)
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield staging
+        # The result goes last, because it marks the folder as whole.
+        for file in sorted(staging.iterdir(), key=lambda file: file.name == RESULT):
+            file.rename(folder / file.name)
+    finally:
+        shutil.rmtree(staging)
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def write_json(path: Path, report: object, readable: bool = True) -> None:
+    text = msgspec.json.encode(report)
+    path.write_bytes((msgspec.json.format(text) if readable else text) + b"\n")
+
+
+class _Stamp(msgspec.Struct):
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def _read(self, name: str, shape: type[_Shape]) -> _Shape:
+        try:
+            return msgspec.json.decode((self.path / name).read_bytes(), type=shape)
+        except OSError:
+            raise BadInput(f"{self.path} is not a run's folder: it has no {name}") from None
+        except msgspec.DecodeError as error:
+            raise BadInput(f"{self.path / name} is not a drill's result: {error}") from None
+
+    def result(self) -> Result:
+        if self._read(RESULT, _Stamp).format > FORMAT:
+            raise BadInput(f"{self.path} was written by a newer fleetdrill")
+        return self._read(RESULT, Result)
+
+    def details(self) -> Details:
+        return self._read(DETAILS, Details)
+
+    def store(self) -> Store:
+        result = self.result()
+        if "outside" in result.scenario:
+            raise BadInput(
+                f"{self.path} drilled your own backend, so its readings are in your store; "
+                "use `audit`, or `export --truth`"
+            )
+        return open_store(result.store or f"sqlite:///{self.path / STORE}", result.run_id)
+
+    def truth(self, device: str | None = None) -> Iterator[DeviceTruth]:
+        self.result()
+        return read_truth(self.path / TRUTH, device)
+
+
+def stored_fleet(folder_or_url: str, fleet: str | None = None) -> Store:
+    """The store behind a `RUN_DIR|STORE_URL` argument."""
+    if "://" in folder_or_url:
+        return open_store(folder_or_url, fleet)
+    return RunFolder(Path(folder_or_url)).store()

@@ -1,0 +1,74 @@
+import gc
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetdrill.cli.commands import Json, Out, ScenarioName, Settings
+from fleetdrill.errors import BadInput
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    scenario: ScenarioName,
+    virtual: Annotated[
+        bool, typer.Option("--virtual", help="No broker; fast and repeatable.")
+    ] = False,
+    broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your broker [default: the embedded one].")
+    ] = None,
+    real_time: Annotated[
+        bool, typer.Option("--real-time", help="Jump the clock only while the whole fleet is dark.")
+    ] = False,
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your store [default: in the run's folder].")
+    ] = None,
+    queue: Annotated[
+        str | None, typer.Option(metavar="URL", help="Pass history through this Redis.")
+    ] = None,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.py", help="Run your payload encoder or drain policy."),
+    ] = None,
+    settings: Settings = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run a drill and give the contract's verdict."""
+    gc.set_threshold(2_000_000)  # nearly all that this process makes lives until it ends
+    from fleetdrill.broker.address import BrokerAddress
+    from fleetdrill.checks.run_folder import default_folder
+    from fleetdrill.checks.verdict import EXIT_CODES
+    from fleetdrill.cli.print_run import print_result
+    from fleetdrill.cli.progress import DrillProgress
+    from fleetdrill.cli.terminal import print_json
+    from fleetdrill.drills.drill import Options, run_drill
+    from fleetdrill.drills.scenario.source import Source, parse_settings
+    from fleetdrill.drills.world.network import Route
+
+    if virtual and (broker or real_time):
+        raise BadInput(f"--virtual cannot go with {'--broker' if broker else '--real-time'}")
+    changes = parse_settings(settings or []) | ({} if seed is None else {"seed": seed})
+    source = Source.find(scenario).with_settings(changes)
+    route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
+    # What a plugin prints must not mix with the result.
+    with redirect_stdout(sys.stderr), DrillProgress() as progress:
+        plugins = None
+        if plugin:
+            from fleetdrill.drills.plugins import load_plugins
+
+            plugins = load_plugins(plugin)
+        folder = out or default_folder(source.name)
+        options = Options(
+            route, store, queue, folder, progress.on_world, progress.on_audit, plugins
+        )
+        result = run_drill(source, options).result
+    (print_json if as_json else print_result)(result)
+    raise typer.Exit(EXIT_CODES[result.verdict])

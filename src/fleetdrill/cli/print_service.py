@@ -1,0 +1,104 @@
+"""The operator's reports, for people."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from rich.text import Text
+
+from fleetdrill.cli.terminal import console, plain_table, verdict_text
+from fleetdrill.service.reconcile import DeviceAccount, Reconciliation
+from fleetdrill.service.repair import RepairPlan
+from fleetdrill.service.status import DeviceStatus, FleetStatus
+from fleetdrill.units import show_duration
+
+
+def _when(moment: datetime | None, unknown: str = "–") -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}" if moment else unknown
+
+
+def _blocks(first: int, end: int) -> str:
+    return f"block {first}" if end == first + 1 else f"blocks {first} to {end - 1}"
+
+
+def _time_left(device: DeviceStatus) -> str:
+    if device.overwrites_in_s is None:
+        return "unknown"
+    return show_duration(device.overwrites_in_s) if device.overwrites_in_s > 0 else "overwriting"
+
+
+def print_status(status: FleetStatus) -> None:
+    out = console()
+    out.print(f"{status.dark_devices:,} of {len(status.devices):,} devices are dark.")
+    for silence in status.mass_silences:
+        out.print(f"Mass silence: {silence.devices:,} devices since {_when(silence.since)}.")
+    table = plain_table(
+        "Device", "Probe", "°C", "Dark since", "Complete through", "Overwrites in", "Buffer", "Gaps"
+    )
+    for device in status.devices:
+        probes = [(f"{p.channel}", f"{p.celsius:.1f}", p.complete_through) for p in device.probes]
+        for channel, celsius, through in probes or [("–", "–", None)]:
+            table.add_row(
+                device.device,
+                channel,
+                celsius,
+                _when(device.dark_since),
+                _when(through),
+                _time_left(device),
+                device.buffer,
+                str(device.gaps),
+            )
+    out.print("", table, sep="\n")
+
+
+def print_reconciliation(report: Reconciliation) -> None:
+    out = console()
+    period = f"{_when(report.start, 'the beginning')} to {_when(report.end, 'the last heard')}"
+    out.print(Text.assemble(verdict_text(report.verdict), f"  {report.fleet}, from {period}"))
+    if report.empty:
+        out.print("The store was read, and holds no readings for this period.")
+    table = plain_table(
+        "Device", "Attempts", "Blocks", "Duplicates", "Readings", "Conflicts", "Gaps", "Set aside"
+    )
+    for a in report.devices:
+        lists = len(a.conflicts), len(a.gaps), len(a.set_aside)
+        counts = a.attempts, a.blocks, a.duplicates, a.readings, *lists
+        table.add_row(a.device, *(f"{count:,}" for count in counts))
+    out.print("", table, "", sep="\n")
+    for account in report.devices:
+        for finding in _findings(account):
+            out.print(f"{account.device}: {finding}", soft_wrap=True)
+    if report.unattributed_messages:
+        out.print(f"{report.unattributed_messages:,} messages of no known device were set aside.")
+
+
+def _findings(account: DeviceAccount) -> Iterator[str]:
+    for hole in (*account.missing, *account.gaps, *account.pending):
+        between = f"between {_when(hole.after, 'its start')} and {_when(hole.before, 'now')}"
+        yield f"{_blocks(hole.first, hole.end)} {hole.cause}, {between}"
+    if account.unheard_since:
+        yield f"nothing is known after {_when(account.unheard_since)}"
+    for conflict in account.conflicts:
+        yield f"block {conflict.sequence} came with {conflict.versions} different contents"
+    for count, what in (
+        (account.conflicting_readings, "readings have more than one value"),
+        (account.missing_rows, "readings are in the ledger, and not in the table of readings"),
+        (account.stray_rows, "rows of readings are not in the ledger"),
+    ):
+        if count:
+            yield f"{count:,} {what}"
+    for message in account.set_aside:
+        yield f"a {message.stream} message was set aside at {_when(message.at)}: {message.reason}"
+
+
+def print_plan(title: str, plan: RepairPlan, stderr: bool = False) -> None:
+    out = console(stderr)
+    out.print("The store has lost nothing." if plan.is_empty else f"{title}:")
+    for ranges, step in (
+        (plan.resend, "ask for {}"),
+        (plan.deferred, "leave {} for a later repair (--most-blocks)"),
+        (plan.no_longer_held, "the device no longer holds {}"),
+    ):
+        for span in ranges:
+            out.print(f"  {span.device}: {step.format(_blocks(span.first, span.end))}")
+    for device, rows in plan.refill_rows.items():
+        out.print(f"  {device}: make {rows:,} rows of readings again from the ledger")

@@ -1,0 +1,123 @@
+"""Fitting a scenario to an outside backend, and refusing what cannot be made to fit."""
+
+from typing import Any
+
+from fleetdrill.drills.outside.message import Extent
+from fleetdrill.drills.outside.payload_format import Dialect
+from fleetdrill.drills.scenario.faults import Absence, Blackhole, DeviceFault, MessageLoss, Outage
+from fleetdrill.drills.scenario.plan import Hit, Plan, device_id
+from fleetdrill.drills.scenario.tables import BackendTable, Firmware, Fleet, Scenario
+from fleetdrill.drills.world.fleet import stagger_s
+from fleetdrill.errors import BadInput
+
+_BACKEND_KEYS_FOR_DEVICES = ("tempo", "jitter")
+
+
+def fitted(scenario: Scenario, dialect: Dialect) -> Scenario:
+    """The scenario as it will really run, which is what the result records."""
+    _check_formats(scenario, dialect)
+    _check_backend_table(scenario.backend, dialect)
+    changes: dict[str, Any] = {"outside": dialect.table.model_dump()}
+    changes["groups"] = [
+        group.model_copy(update={"firmware": _fitted_firmware(group.firmware, group, dialect)})
+        for group in scenario.groups
+    ]
+    if not scenario.groups:
+        changes["firmware"] = _fitted_firmware(scenario.firmware, scenario.fleet, dialect)
+    return scenario.model_copy(update=changes)
+
+
+def _check_formats(scenario: Scenario, dialect: Dialect) -> None:
+    table, probes = dialect.table, max(group.probes for group in scenario.all_groups)
+    for name, stream in (("live", dialect.live), ("history", dialect.history)):
+        if stream.lacks("device") and scenario.device_count > 1 and table.credentials is None:
+            raise BadInput(
+                f"outside.{name} has no {{device}}, so only a login can tell devices apart; "
+                "name a file of logins in outside.credentials"
+            )
+        if stream.extent is Extent.READING and probes > 1 and stream.lacks("channel", "probe"):
+            raise BadInput(f"outside.{name} needs {{channel}} to tell {probes} probes apart")
+    if "message" in (dialect.live.names or dialect.live.topic.names):
+        raise BadInput("outside.live: only history has a {message} number")
+    if table.ack and dialect.history.lacks("message"):
+        raise BadInput("outside.history needs {message}, the number that an ack gives back")
+
+
+def _check_backend_table(backend: BackendTable, dialect: Dialect) -> None:
+    usual = BackendTable()
+    for key, value in backend:
+        if value != getattr(usual, key):
+            if key not in _BACKEND_KEYS_FOR_DEVICES:
+                raise BadInput(f"backend.{key} sets up our backend, and this drill is of yours")
+            if dialect.table.tempo:
+                raise BadInput(f"backend.{key} cannot go with outside.tempo, which replaces it")
+
+
+def _fitted_firmware(firmware: Firmware, fleet: Fleet, dialect: Dialect) -> Firmware:
+    """A block must be exactly one message, or tempo and window would count the wrong thing."""
+    needs: dict[str, tuple[object, str]] = {}
+    if not dialect.table.ack:
+        needs["release_on"] = "puback", "there is no [outside.ack]"
+    if dialect.history.extent is Extent.SAMPLE:
+        needs["readings_per_message"] = fleet.probes, "a history message holds one sample"
+    elif dialect.history.extent is Extent.READING:
+        why = "a history message holds one reading"
+        needs["readings_per_message"] = 1, why
+        if fleet.probes > 1:
+            needs["encoding"] = "json", why
+    for key, (value, why) in needs.items():
+        if key in firmware.model_fields_set and getattr(firmware, key) != value:
+            raise BadInput(f"firmware.{key} must be {value!r} or left out, because {why}")
+    return firmware.model_copy(update={key: value for key, (value, _) in needs.items()})
+
+
+def plan_from_the_past(scenario: Scenario) -> tuple[Plan, float]:
+    """The plan, and the moment in it that is "now": the first return of the network.
+
+    Nothing can be sent in the past. So a device that is away just before then is dark from the
+    start, and any other is first switched on then.
+    """
+    for number, fault in enumerate(scenario.faults):
+        if not isinstance(fault, DeviceFault):
+            raise BadInput(
+                f"faults.{number}: a drill cannot inject {fault.kind} into your own service; "
+                "leave it out, and cause it yourself while the drill runs"
+            )
+    plan = Plan(scenario)
+    now_s = _first_return_s(plan)
+    for index, group in enumerate(plan.groups):
+        is_away = any(away_s < now_s <= back_s for away_s, back_s in plan.absences(index))
+        on_by_s = 0.0 if is_away or not now_s else now_s + stagger_s(group)
+        for hit in plan.hits_on(index):
+            if reason := _why_not_injected(hit, now_s, on_by_s):
+                number = next(n for n, fault in enumerate(scenario.faults) if fault is hit.fault)
+                raise BadInput(f"faults.{number} on {device_id(index)}: {reason}")
+        if is_away:
+            plan.add(Hit(Outage(), index, 0.0, now_s))
+        else:
+            plan.late_starts_s[index] = now_s
+    return plan, now_s
+
+
+def _first_return_s(plan: Plan) -> float:
+    def returns_s(kinds: tuple[type[Absence], ...]) -> list[float]:
+        return [
+            back_s
+            for hit in plan.hits
+            if hit.device is not None and isinstance(hit.fault, kinds)
+            for away_s, back_s in plan.absences(hit.device)
+            if away_s <= hit.start_s <= back_s
+        ]
+
+    return min(returns_s((Outage, Blackhole)) or returns_s((Absence,)), default=0.0)
+
+
+def _why_not_injected(hit: Hit, now_s: float, on_by_s: float) -> str | None:
+    if hit.start_s < on_by_s:
+        return (
+            "the outage spares this device, so it starts only when the network returns; "
+            "aim the fault at the outage's devices, or put it a sampling period after the return"
+        )
+    if isinstance(hit.fault, MessageLoss) and hit.end_s <= now_s:
+        return "it ends before the network returns, and no message is sent until then"
+    return None

@@ -1,0 +1,121 @@
+"""A comparison for people: as a page with overlaid charts, and at a terminal."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from fleetdrill.checks.result import Details, Metrics, Result
+from fleetdrill.checks.verdict import Clause
+from fleetdrill.cli.terminal import console, plain_table, verdict_text
+from fleetdrill.reports.charts import BLUE, ORANGE
+from fleetdrill.reports.clauses import (
+    clause_cell,
+    show_limit,
+    show_measured,
+    verdict_banner,
+)
+from fleetdrill.reports.comparison import Comparison, Side, show_setting
+from fleetdrill.reports.figures import METRICS, show_metric
+from fleetdrill.reports.over_time import Run, over_time_section
+from fleetdrill.reports.page import Cell, Page, Section, tables, write_page
+from fleetdrill.reports.run_report import describe_run
+from fleetdrill.reports.spread import spread_section
+
+_ABSENT = "not in its contract"
+_SAME = "The two runs have the same settings, seed, version and transport."
+
+
+def _measure(clause: Clause) -> str:
+    return f"{show_measured(clause)} (limit {show_limit(clause)})"
+
+
+def _outcome_cell(clause: Clause | None) -> Cell:
+    if clause is None:
+        return Cell(_ABSENT)
+    note = "; ".join(filter(None, (f"limit {show_limit(clause)}", clause.detail)))
+    return Cell(show_measured(clause), [note], clause.verdict)
+
+
+def _metric(name: str, side: Side) -> str:
+    return show_metric(name, getattr(side.metrics, name))
+
+
+def _metric_rows(comparison: Comparison) -> list[list[str]]:
+    return [
+        [label, *(_metric(name, run) for run in comparison.runs)]
+        for name, (label, _) in METRICS.items()
+        if name in Metrics.__struct_fields__
+    ]
+
+
+def _setting_rows(comparison: Comparison) -> list[list[str]]:
+    return [[d.key, show_setting(d.a), show_setting(d.b)] for d in comparison.differences]
+
+
+def _group_rows(comparison: Comparison) -> list[list[Cell]]:
+    named = [{g.name: Cell(verdict=g.verdict) for g in run.groups} for run in comparison.runs]
+    absent = Cell("no such group")
+    return [
+        [Cell(name), *(each.get(name, absent) for each in named)] for name in named[0] | named[1]
+    ]
+
+
+def write_comparison_report(
+    comparison: Comparison, evidence: list[tuple[Result, Details]], folder: Path
+) -> Path:
+    sides = comparison.runs
+    labels = [side.label for side in sides]
+    runs = [
+        Run(*each, label, colour)
+        for each, label, colour in zip(evidence, labels, (ORANGE, BLUE), strict=True)
+    ]
+    clauses = [
+        [clause_cell(name), *map(_outcome_cell, pair)] for name, pair in comparison.clause_pairs()
+    ]
+    settings = tables(("Setting", *labels), _setting_rows(comparison), most_rows=None)
+    origins = [
+        f"{run.label} is run {run.result.run_id}, by fleetdrill {run.result.version}: "
+        f"{describe_run(run)}. {' '.join(run.result.notes)}"
+        for run in runs
+    ]
+    if all(side.saw_its_store for side in sides):
+        charts = [over_time_section(runs), spread_section(runs)]
+    else:
+        charts = [Section("Over time", "Not drawn: a drill cannot see into an outside backend.")]
+    sections = [
+        Section("The contract", tables=tables(("Clause", *labels), clauses)),
+        Section(
+            "Groups", tables=tables(("Group", *labels), _group_rows(comparison), most_rows=None)
+        ),
+        Section("Settings that differ", "" if settings else _SAME, tables=settings),
+        Section("Figures", tables=tables(("", *labels), _metric_rows(comparison), is_grid=True)),
+        *charts,
+        Section("The runs", "Each run's own report has all its settings.", bullets=origins),
+    ]
+    banners = [verdict_banner(side.verdict, side.clauses, f"{side.label}. ") for side in sides]
+    title = " against ".join(label.partition(": ")[2] for label in labels)
+    return write_page(Page("Comparison", title, "Two outage drills", banners, sections), folder)
+
+
+def print_comparison(comparison: Comparison) -> None:
+    labels = [side.label for side in comparison.runs]
+    table = plain_table("", *labels)
+    table.add_row("Verdict", *(verdict_text(side.verdict) for side in comparison.runs))
+    table.add_section()
+    for name, pair in comparison.clause_pairs():
+        cells = (
+            Text.assemble(verdict_text(clause.verdict), " ", _measure(clause))
+            if clause
+            else _ABSENT
+            for clause in pair
+        )
+        table.add_row(name, *cells)
+    for rows in (_metric_rows(comparison), _setting_rows(comparison)):
+        table.add_section()
+        for row in rows:
+            table.add_row(*row)
+    out = console()
+    out.print(table)
+    if not comparison.differences:
+        out.print(f"\n{_SAME}")
+    out.print(f"\nReport: {comparison.report}", soft_wrap=True)

@@ -1,0 +1,93 @@
+"""What a report is made of, and the one template that turns it into HTML."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from fleetdrill import __version__
+from fleetdrill.checks.verdict import ClauseVerdict
+from fleetdrill.reports.charts import Chart
+from fleetdrill.reports.new_file import write_new
+
+REPORT = "report.html"
+MOST_ROWS = 200
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    notes: Sequence[str] = ()
+    verdict: ClauseVerdict | None = None
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    # On a phone a row of words becomes a card, while a grid of figures scrolls sideways.
+    is_grid: bool
+    left_out: int
+
+
+class Figure(NamedTuple):
+    label: str
+    value: str
+
+
+class Section(NamedTuple):
+    """Its parts are shown in this order. A section with nothing but a title is left out."""
+
+    title: str
+    intro: str = ""
+    figures: Sequence[Figure] = ()
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    bullets: Sequence[str] = ()
+    listings: Sequence[str] = ()
+
+
+class Banner(NamedTuple):
+    verdict: ClauseVerdict | None
+    text: str
+
+
+class Page(NamedTuple):
+    kind: str
+    title: str
+    subtitle: str
+    banners: Sequence[Banner]
+    sections: Sequence[Section]
+
+
+def tables(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[Cell | str]],
+    is_grid: bool = False,
+    most_rows: int | None = MOST_ROWS,
+) -> list[Table]:
+    """One table, or none if there are no rows."""
+    shown = [[Cell(c) if isinstance(c, str) else c for c in row] for row in rows[:most_rows]]
+    return [Table(headers, shown, is_grid, len(rows) - len(shown))] if rows else []
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def write_page(page: Page, folder: Path) -> Path:
+    here = Path(__file__).parent
+    templates = Environment(
+        loader=FileSystemLoader(here),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("page.html").render(
+        page._asdict(),
+        sections=[section for section in page.sections if any(section[1:])],
+        css=Markup((here / "page.css").read_text("utf-8")),
+        version=__version__,
+    )
+    return write_new(folder / REPORT, html)

@@ -1,0 +1,110 @@
+"""Stopping a drill once a figure is certain to end above its bound. It only ever reads."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from fleetdrill.backend.readings import device_history
+from fleetdrill.checks.clauses import PEAK_WINDOW_S
+from fleetdrill.checks.contract import Contract
+from fleetdrill.checks.verdict import Unit
+from fleetdrill.cli.terminal import show_figure
+from fleetdrill.drills.world.observer import Watch
+from fleetdrill.drills.world.simulation import World
+
+LOOK_EVERY_S = 20.0
+_JUST_AFTER_S = 1.0
+
+
+class Bounds(Struct, frozen=True):
+    """Ceilings on what the clauses of the same names measure."""
+
+    peak_messages_per_s: float | None = None
+    peak_lag: float | None = None
+    live_within: float | None = None
+    history_within: float | None = None
+
+    @classmethod
+    def of(cls, contract: Contract) -> "Bounds":
+        return cls(*(getattr(contract, name) for name in cls.__struct_fields__))
+
+
+UNBOUNDED = Bounds()
+
+
+class CannotWin(Exception):
+    def __init__(self, clause: str, bound: float, unit: Unit = "seconds") -> None:
+        super().__init__(f"{clause} went past {show_figure(bound, unit)}")
+        self.clause = clause
+
+
+class Referee:
+    def __init__(self, world: World, bounds: Bounds) -> None:
+        self._world = world
+        self._bounds = bounds
+        self._lags_seen = 0
+        if bounds.peak_messages_per_s is not None or bounds.peak_lag is not None:
+            world.loop.call_later(LOOK_EVERY_S, self._check_load)
+        self._after_faults(bounds.live_within, self._check_live)
+        self._after_faults(bounds.history_within, self._check_history)
+
+    def _after_faults(self, bound_s: float | None, check: Callable[[float], None]) -> None:
+        if bound_s is not None:
+            for over_s in {fault.over_at_s for fault in self._world.scenario.faults}:
+                self._world.loop.call_at(over_s + bound_s + _JUST_AFTER_S, check, bound_s)
+
+    def _is_over(self) -> bool:
+        """What is sent after the sensors stop is no part of the load."""
+        samplers = (boot.sampler for device in self._world.devices if (boot := device.running))
+        sampler = next(samplers, None)
+        return sampler is None or sampler.taken() >= sampler.last_end
+
+    def _check_load(self) -> None:
+        world, bounds = self._world, self._bounds
+        now_s = int(world.loop.time())
+        messages = world.cloud.arrivals_between(now_s - PEAK_WINDOW_S, now_s)
+        lags_s = [lag_s for _, lag_s in world.witness.lags_s[self._lags_seen :]]
+        self._lags_seen += len(lags_s)
+        load: tuple[tuple[str, float | None, float, Unit], ...] = (
+            (
+                "peak_messages_per_s",
+                bounds.peak_messages_per_s,
+                messages / PEAK_WINDOW_S,
+                "per_second",
+            ),
+            ("peak_lag", bounds.peak_lag, max(lags_s, default=0.0), "seconds"),
+        )
+        for clause, bound, figure, unit in load:
+            if bound is not None and round(figure, 3) > bound and not self._is_over():
+                raise CannotWin(clause, bound, unit)
+        world.loop.call_later(LOOK_EVERY_S, self._check_load)
+
+    def _check_live(self, bound_s: float) -> None:
+        now_s = self._world.loop.time()
+        for watch in self._world.witness.watches.values():
+            if watch.awaited_s + bound_s < now_s:
+                back = watch.returns[len(watch.seen_s)]
+                if back.until_s - back.at_s >= bound_s:
+                    raise CannotWin("live_within", bound_s)
+
+    def _check_history(self, bound_s: float) -> None:
+        """Ask the store, not the device, whose acknowledgement may only be late."""
+        world = self._world
+        watch = max(world.witness.watches.values(), key=_unreleased)
+        due_s = [back.at_s for back in watch.returns if back.at_s + bound_s < world.loop.time()]
+        if not due_s or not (boot := watch.device.running):
+            return
+        sampler, log, store = boot.sampler, boot.firmware.log, world.service.store
+        owed = min(sampler.taken(), int((due_s[-1] - sampler.first_s) / sampler.true_period_s))
+        stored = sum(
+            int((readings.sample < owed).sum())
+            for readings in device_history(store.ledgers(watch.device.id), store.settings).boots
+            if (readings.generation, readings.boot) == (log.generation, log.boot)
+        )
+        if stored < owed * sampler.probes:
+            raise CannotWin("history_within", bound_s)
+
+
+def _unreleased(watch: Watch) -> int:
+    boot = watch.device.running
+    return boot.firmware.log.sendable_end - boot.firmware.log.released if boot else 0

@@ -1,0 +1,188 @@
+"""Choosing the trials of a `tune`: an opening from arithmetic, then corrections and Optuna's TPE.
+
+Trial n is chosen from the results of the trials up to n − AT_ONCE, taken in order. So neither the
+number of workers nor the order in which they finish can change the search.
+"""
+
+from collections import deque
+from math import inf
+from typing import NamedTuple
+
+import optuna
+from optuna.trial import TrialState
+
+from fleetdrill.search.margins import drain_of, peak_of, unkept
+from fleetdrill.search.ranking import PEAK, Standings
+from fleetdrill.search.result import Trial
+from fleetdrill.search.runner import Ticket
+from fleetdrill.search.session import Session
+from fleetdrill.search.space import Point, Space
+from fleetdrill.search.stopping import UNBOUNDED, Bounds
+
+AT_ONCE = 4
+# (stretch, shape). The first leaves room to spare, so that even a very short search has an answer.
+_UNDER_A_PEAK_LIMIT = ((1.3, 0.2), (1.03, 0.1), (1.15, 60), (1.03, 0.15), (1.03, 0.07))
+_UNDER_CAPACITY_ALONE = ((1.3, 0.2), (0.01, 0.01), (1.0, 0.01), (1.15, 60), (4.0, 0.2))
+_GENTLEST = ((0.25, 1.0), (1.0, 0.25), (1.0, 4.0))
+_TRADE_OFF = {
+    "fastest": (2, 0.5, 4, 0.7, 1.4, 0.25, 3, 0.12),
+    "gentlest": (0.5, 0.12, 0.03, 0.25, 0.06, 0.7, 0.015, 0.35),
+}
+_WORTHWHILE_GAIN = 0.002
+_RETREATS = (1.06, 1.2)
+_FULL_SHARE = 0.75
+_UNMEASURED = 1e12
+
+
+class _Asked(NamedTuple):
+    ticket: Ticket
+    # None for the scenario's own settings, which need not lie in the space.
+    proposal: optuna.Trial | None
+
+
+class Study:
+    def __init__(self, session: Session, space: Space, standings: Standings) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        seed = session.scenario.seed % 2**32
+        # One axis at a time, because the ranges narrow as the search goes on.
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2, multivariate=False)
+        self._study = optuna.create_study(sampler=sampler)
+        self._session, self._space, self._standings = session, space, standings
+        self._has_peak_limit = session.scenario.sla.peak_messages_per_s is not None
+        opening = (
+            _GENTLEST
+            if space.goal == "gentlest"
+            else _UNDER_A_PEAK_LIMIT
+            if self._has_peak_limit
+            else _UNDER_CAPACITY_ALONE
+        )
+        self._opening: deque[Point | None] = deque(space.opening_point(*at) for at in opening)
+        if space.present_settings() is not None:
+            self._opening.insert(3, None)
+        self._under_way: deque[_Asked] = deque()
+        self._points: list[tuple[Point, Trial]] = []
+        self._corrected: set[tuple[int, float]] = set()
+        self._may_correct = True
+        self.asked = 0
+
+    def advance(self, trials: int) -> None:
+        self._may_correct = True
+        for _ in range(trials):
+            if len(self._under_way) == AT_ONCE:
+                self._learn()
+            self._ask()
+        self.finish()
+
+    def retreat(self, rejected: Trial, trials: int, slower: bool) -> None:
+        """Try the same shape a little way back. Under a peak limit, a correction does it better."""
+        point = self._point_of(rejected)
+        if point and not (slower and set(self._standings.ceilings) == {PEAK}):
+            for factor in _RETREATS[:trials]:
+                stretch = factor if slower else 1 / factor
+                self._opening.append(self._space.moved(point, "stretch", stretch))
+        self.advance(trials)
+
+    def finish(self) -> None:
+        while self._under_way:
+            self._learn()
+
+    def start_trade_off(self, around: Trial, trials: int) -> None:
+        """Faster and slower drains of the same shape, to show what a higher or lower peak buys."""
+        point = self._point_of(around) or self._space.opening_point(1.0, 0.1)
+        for factor in _TRADE_OFF[self._space.goal][:trials]:
+            self._start(self._space.moved(point, "stretch", factor), UNBOUNDED)
+
+    def _point_of(self, trial: Trial | None) -> Point | None:
+        return next((point for point, tried in self._points if tried is trial), None)
+
+    def _ask(self) -> None:
+        leader = self._standings.leader()
+        if self._opening:
+            point = self._opening.popleft()
+            if point is None:
+                self._submit(None, UNBOUNDED)
+            else:
+                self._start(point, UNBOUNDED)
+        elif self._may_correct and (point := self._correction(leader)):
+            # Its peak steers the next correction, so it is measured even if it is too high.
+            self._start(point, Bounds(history_within=drain_of(leader) if leader else None))
+            self._may_correct = False
+        else:
+            distributions = self._space.distributions(
+                self._point_of(leader), self._neighbourhood(leader)
+            )
+            self._submit(self._study.ask(distributions), self._bounds(leader))
+            self._may_correct = True
+
+    def _start(self, point: Point, bounds: Bounds) -> None:
+        self._study.enqueue_trial(point)
+        self._submit(self._study.ask(self._space.distributions()), bounds)
+
+    def _submit(self, proposal: optuna.Trial | None, bounds: Bounds) -> None:
+        space, session = self._space, self._session
+        settings = space.settings_at(proposal.params) if proposal else space.present_settings()
+        ticket = session.runner.start(session.source, settings or {}, bounds)
+        self._under_way.append(_Asked(ticket, proposal))
+        self.asked += 1
+
+    def _bounds(self, leader: Trial | None) -> Bounds:
+        """Until something passes, every drill is finished: it may be the nearest miss."""
+        if leader is None:
+            return UNBOUNDED
+        sla = self._session.scenario.sla
+        if self._space.goal == "fastest":
+            return Bounds(sla.peak_messages_per_s, sla.peak_lag, sla.live_within, drain_of(leader))
+        peak = peak_of(leader) + self._standings.peak_noise_per_s
+        return Bounds(peak, sla.peak_lag, sla.live_within, sla.history_within)
+
+    def _neighbourhood(self, leader: Trial | None) -> dict[str, tuple[float, float]]:
+        """A leader that fills the load limits leaves little to gain, and that little is near it."""
+        if leader is None or self._space.goal == "gentlest":
+            return {"stretch": (0.25, 4.0)}
+        ceiling = self._standings.ceilings.get(PEAK, inf)
+        shortest_s = self._space.physics.shortest_drain_s or 0.0
+        if self._load(peak_of(leader)) > _FULL_SHARE * self._load(
+            ceiling
+        ) or shortest_s > _FULL_SHARE * drain_of(leader):
+            return {"stretch": (0.93, 1.05), "shape": (0.4, 2.5)}
+        return {"stretch": (0.2, 1.2)}
+
+    def _load(self, peak_per_s: float) -> float:
+        return peak_per_s - self._space.physics.live_per_s
+
+    def _correction(self, leader: Trial | None) -> Point | None:
+        """The finished trial that would drain soonest if it were stretched to just fit the peak."""
+        standings = self._standings
+        ceiling = standings.ceilings.get(PEAK)
+        if ceiling is None or self._space.goal != "fastest":
+            return None
+        # Aimed at the ceiling itself, every other correction would land just above it.
+        if (room := self._load(ceiling - standings.peak_noise_per_s / 2)) <= 0:
+            return None
+        soonest_s, chosen = drain_of(leader) * (1 - _WORTHWHILE_GAIN) if leader else inf, None
+        for number, (_, trial) in enumerate(self._points):
+            sound = trial.clauses and set(unkept(trial)) <= {PEAK}
+            if sound and (number, ceiling) not in self._corrected:
+                factor = self._load(peak_of(trial)) / room
+                if 0 < drain_of(trial) * factor < soonest_s and not standings.too_slow_by(trial):
+                    soonest_s, chosen = drain_of(trial) * factor, (number, factor)
+        if chosen is None:
+            return None
+        number, factor = chosen
+        self._corrected.add((number, ceiling))
+        return self._space.moved(self._points[number][0], "stretch", factor)
+
+    def _learn(self) -> None:
+        ticket, proposal = self._under_way.popleft()
+        trial, standings = self._session.runner.result(ticket), self._standings
+        standings.trials.append(trial)
+        if proposal is None:
+            return
+        self._points.append((proposal.params, trial))
+        if trial.verdict == "stopped":
+            # TPE ranks a pruned trial above one that breaks a constraint, unless it is told.
+            proposal.set_constraint("contract", _UNMEASURED)
+            self._study.tell(proposal, state=TrialState.PRUNED)
+        else:
+            proposal.set_constraint("contract", standings.violation(trial))
+            self._study.tell(proposal, min(standings.objective(trial), _UNMEASURED))

@@ -1,0 +1,189 @@
+"""Finding the table in a file: its sheet or separator, its header, and the columns' roles."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fleetdrill.errors import BadInput
+from fleetdrill.tables.dates import parse_stamp
+from fleetdrill.tables.options import NO_COLUMN, TableOptions
+from fleetdrill.tables.roles import (
+    TIME_ROLES,
+    Roles,
+    assign_roles,
+    columns_of_times,
+    is_date_and_clock,
+)
+from fleetdrill.tables.sheets import Row, Sheet
+from fleetdrill.tables.temperatures import parse_temperature, parse_unit
+
+_SAMPLE_ROWS = 20
+_HOLDS_TIME = re.compile(r"\d[-/.]\d\d?[-/.]\d+[ T]\d\d?:\d\d")
+_USUAL_NAMES = {"time": "measured_at", "received": "received_at", "value": "temperature"}
+
+
+@dataclass(frozen=True)
+class Needs:
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+class Fit(NamedTuple):
+    """Reasons to believe in a layout, the weightiest first."""
+
+    has_data: bool
+    minus_missing: int
+    starts_with_two_rows: bool  # a summary above the table has one
+    rows_fit_header: bool
+    keeps_names_whole: bool  # spaces would split "Temp (F)"
+    roles: int
+    has_several_columns: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    sheet: Sheet
+    header_row: int
+    header: Row  # with the units from a row below it
+    first_row: int
+    roles: Roles
+    missing: list[str]
+    sample: list[Row]
+
+    @property
+    def leading_role(self) -> str:
+        """The role whose cell tells a row of data from a title or a trailer."""
+        return next((role for role in TIME_ROLES if role in self.roles), "value")
+
+    def is_data(self, row: Row) -> bool:
+        indexes = self.roles.get(self.leading_role, ())
+        cells = [row[index].strip() for index in indexes if index < len(row)]
+        return any(map(_is_number if self.leading_role == "value" else _is_figure, cells))
+
+    @property
+    def fit(self) -> Fit:
+        data = [row for row in self.sample[:4] if self.is_data(row)]
+        return Fit(
+            has_data=bool(data),
+            minus_missing=-len(self.missing),
+            starts_with_two_rows=len(data) > 1 and data[:2] == self.sample[:2],
+            rows_fit_header=not any("".join(row[len(self.header) :]).strip() for row in data),
+            keeps_names_whole=not self.sheet.is_split_at_spaces,
+            roles=len(self.roles),
+            has_several_columns=len(self.header) > 1,
+        )
+
+
+def find_layout(sheets: Iterable[Sheet], needs: Needs, options: TableOptions) -> Layout:
+    layouts = [layout for sheet in sheets if (layout := _best_in(sheet, needs, options))]
+    if not layouts:
+        wanted = ", ".join(_USUAL_NAMES.get(role, role) for role in needs.required)
+        raise BadInput(
+            f"found no header with the columns {wanted}; name other columns with --column ROLE=NAME"
+        )
+    tables = [
+        layout.sheet.name
+        for layout in layouts
+        if layout.sheet.name and not layout.missing and layout.fit.has_data
+    ]
+    if len(tables) > 1:
+        raise BadInput(f"the sheets {', '.join(tables)} each hold a table; choose with --sheet")
+    best = max(layouts, key=lambda layout: layout.fit)
+    _check_roles(best)
+    return best
+
+
+def _best_in(sheet: Sheet, needs: Needs, options: TableOptions) -> Layout | None:
+    candidates: list[Layout] = []
+    for layout in _candidates(sheet, needs, options):
+        candidates.append(layout)
+        if not layout.missing and layout.fit.starts_with_two_rows:
+            # A header that is repeated starts the table where it first stands.
+            return next(each for each in candidates if each.header == layout.header)
+    return max(candidates, key=lambda layout: layout.fit, default=None)
+
+
+def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[Layout]:
+    named = [role for role, names in options.columns.items() if names != [NO_COLUMN]]
+    wanted = needs.required + needs.optional
+    required = dict.fromkeys([*needs.required, *(role for role in named if role in wanted)])
+    for index, row in enumerate(sheet.head):
+        if options.header_line is None:
+            if not _could_be_header(row, options) or _is_followed_by_header(sheet, index, options):
+                continue
+        elif index + sheet.first_number != options.header_line:
+            continue
+        header, first_row = _with_units(sheet, index)
+        sample = [
+            row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
+        ]
+        roles = assign_roles(header, sample, wanted, options.columns)
+        may_lack_times = "time" in needs.optional and "time" not in {*roles, *options.columns}
+        if may_lack_times and roles and (unnamed := columns_of_times(len(header), sample)):
+            roles["time"] = unnamed
+        missing = [role for role in required if role not in roles]
+        missing += [
+            role
+            for role in named
+            if role in roles and len(roles[role]) < len(options.columns[role])
+        ]
+        if roles or len(header) > 1:
+            yield Layout(sheet, index, header, first_row, roles, missing, sample)
+
+
+def _is_filled(row: Row) -> bool:
+    return any(cell.strip() for cell in row)
+
+
+def _is_number(cell: str) -> bool:
+    return not math.isnan(parse_temperature(cell)[0])
+
+
+def _is_figure(cell: str) -> bool:
+    return _is_number(cell) or parse_stamp(cell) is not None
+
+
+def _could_be_header(row: Row, options: TableOptions) -> bool:
+    given = {name for names in options.columns.values() for name in names}
+    if not _is_filled(row) or _HOLDS_TIME.search(" ".join(row)):
+        return False
+    # Some loggers put their own number above the first column.
+    names = row[1:] if len(row) > 2 and row[0].isdigit() else row
+    return not any(_is_figure(cell) for cell in names if cell not in given)
+
+
+def _is_followed_by_header(sheet: Sheet, index: int, options: TableOptions) -> bool:
+    """Whether this is a title or a row of group names, with the real names below it."""
+    _, first_row = _with_units(sheet, index)
+    below = next(filter(_is_filled, sheet.head[first_row : first_row + _SAMPLE_ROWS]), [])
+    names, names_below = (sum(map(bool, row)) for row in (sheet.head[index], below))
+    return names_below > names and not any(re.match(r"\W*\d", cell) for cell in below)
+
+
+def _with_units(sheet: Sheet, index: int) -> tuple[Row, int]:
+    """The header's names, joined to a row of units if one follows; and where the data start."""
+    header = [" ".join(cell.split()) for cell in sheet.head[index]]
+    below = sheet.head[index + 1] if index + 1 < len(sheet.head) else []
+    if not any(map(parse_unit, below)) or any(map(_is_figure, below)):
+        return header, index + 1
+    units = [cell.strip(" ()[]-") for cell in below] + [""] * len(header)
+    return [f"{n} ({u})" if u else n for n, u in zip(header, units, strict=False)], index + 2
+
+
+def _check_roles(layout: Layout) -> None:
+    where = f"{layout.sheet.row_word} {layout.header_row + layout.sheet.first_number}"
+    where = where if layout.sheet.first_number else "the file"
+    if layout.missing:
+        role = layout.missing[0]
+        names = ", ".join(repr(name[:60]) for name in layout.header[:30] if name)
+        raise BadInput(
+            f"found no {_USUAL_NAMES.get(role, role)} column; {where} has {names}. "
+            f"Name it with --column {role}=NAME"
+        )
+    for role, indexes in layout.roles.items():
+        is_pair = role in TIME_ROLES and is_date_and_clock(indexes, layout.sample)
+        if len(indexes) > 1 and role != "value" and not is_pair:
+            names = " and ".join(repr(layout.header[index]) for index in indexes)
+            raise BadInput(f"{names} could each be the {role}; choose with --column {role}=NAME")

@@ -1,0 +1,94 @@
+"""Small virtual drills, with the world and the store left open to look at."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetdrill.backend.readings import device_history
+from fleetdrill.backend.urls import create_store
+from fleetdrill.drills.drill import fleet_settings
+from fleetdrill.drills.judging.judge import judge
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.world.fleet import load_replays
+from fleetdrill.drills.world.network import Route
+from fleetdrill.drills.world.simulation import Setup, simulate
+
+
+@dataclass
+class Drill:
+    world: object
+    ending: object
+    store: object
+
+    def __post_init__(self):
+        self.judge()
+
+    def judge(self):
+        self.result, self.details = judge("test", self.world, self.ending, self.store, Route())
+        self.metrics = self.result.metrics
+        self.clauses = {clause.name: clause for clause in self.result.clauses}
+        self.failed = {name for name, clause in self.clauses.items() if clause.verdict == "fail"}
+        return self
+
+    def history(self, device="dev-000001"):
+        return device_history(self.store.ledgers(device), self.store.settings)
+
+    def gaps(self):
+        return [gap for ledger in self.history().ledgers for gap in ledger.gaps]
+
+    def assert_whole(self):
+        metrics = self.metrics
+        assert self.result.verdict == "pass", [
+            c for c in self.result.clauses if c.verdict != "pass"
+        ]
+        assert (
+            metrics.readings_stored + metrics.readings_lost_to_power_cuts == metrics.readings_taken
+        )
+
+
+def fault(kind, at="10m", lasts="1h", **keys):
+    return {"kind": kind, "at": at, "lasts": lasts, **keys}
+
+
+def drill(*faults, devices=2, prepare=None, **tables):
+    """The buffer is tested for one hour unless a test is about it."""
+    table = {"faults": list(faults), **tables}
+    table["fleet"] = {"devices": devices, **table.get("fleet", {})}
+    table["sla"] = {"no_loss_for": "1h", **table.get("sla", {})}
+    scenario = Source("test", table).scenario()
+    store = create_store(None, "test", fleet_settings(scenario))
+    return Drill(
+        *simulate(scenario, store, Setup(replays=load_replays(scenario, Path()), prepare=prepare)),
+        store,
+    )
+
+
+class Tap:
+    """Another client of the in-memory broker. It hears everything, and can publish."""
+
+    def __init__(self, *sends):
+        self.sends = sends
+        self.heard = []
+
+    def __call__(self, world):
+        self.world = world
+        self._task = world.loop.create_task(self._connect())
+        for at_s, topic, payload in self.sends:
+            world.loop.call_at(at_s, self.publish, topic, payload)
+
+    async def _connect(self):
+        self._connection = await self.world.network.transport.connect(
+            "tap", self._hear, lambda: None
+        )
+        await self._connection.subscribe("#")
+
+    def _hear(self, topic, payload):
+        self.heard.append((self.world.loop.time(), topic.split("/", 2)[2], payload))
+
+    def publish(self, topic, payload):
+        self._connection.publish(f"{self.world.topics.prefix}/{topic}", payload)
+
+    def times_s(self, ending, after_s=0):
+        return [at_s for at_s, topic, _ in self.heard if topic.endswith(ending) and at_s >= after_s]
+
+    def payloads(self, ending):
+        return [payload for _, topic, payload in self.heard if topic.endswith(ending)]
