@@ -27,11 +27,11 @@ class Backend:
 
 
 def logger(env, backend, seed, dark_s):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     blocks, levels = [], [400] * PROBES
     while env.now < dark_s:
         yield env.timeout(PERIOD_S)
-        levels = [level + chance.randint(-2, 2) for level in levels]
+        levels = [level + rng.randint(-2, 2) for level in levels]
         if not blocks or len(blocks[-1]) == SAMPLES_A_BLOCK:
             blocks.append([])
         blocks[-1].append((env.now, levels))

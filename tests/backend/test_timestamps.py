@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.backend.timestamps import BootEvidence, timelines
+from fleetdrill.backend.timestamps import BootEvidence, boot_clocks
 from fleetdrill.wire.messages import Anchor
 
 T0_S = 1_790_000_000
@@ -11,7 +11,7 @@ HOUR_MS = 3_600_000
 
 
 def time_of(boots, boot, mono_s):
-    time_s, error_s = timelines(boots, 150)[boot].times(np.array([float(mono_s)]))
+    time_s, error_s = boot_clocks(boots, 150)[boot].times(np.array([float(mono_s)]))
     return time_s.item() - T0_S, error_s.item()
 
 
@@ -62,17 +62,17 @@ boot_lives = st.tuples(
 
 
 @given(st.lists(boot_lives, min_size=1, max_size=6), st.randoms())
-def test_bounds_hold_under_any_drift_in_any_order(lives, chance):
+def test_bounds_hold_under_any_drift_in_any_order(lives, rng):
     boots, truths, true_s, generation = {}, {}, 0.0, 0
     for number, (off_s, stretches, wiped, wall_s) in enumerate(lives):
-        generation = chance.getrandbits(24) * 8 + number if wiped else generation
+        generation = rng.getrandbits(24) * 8 + number if wiped else generation
         true_s += off_s
         mono_s, moments, anchors = 0, [(0, true_s)], []
         for counted_s, drift_ppm, syncs in stretches:
             mono_s, true_s = mono_s + counted_s, true_s + counted_s / (1 + drift_ppm / 1e6)
             moments.append((mono_s, true_s))
             if syncs:
-                anchors.append(synced(mono_s, true_s + chance.uniform(-0.249, 0.249)))
+                anchors.append(synced(mono_s, true_s + rng.uniform(-0.249, 0.249)))
         boots[generation, number] = BootEvidence(anchors, 0, mono_s * 1000, wall_s * 1000)
         truths[generation, number] = moments
     backwards = {b: e._replace(anchors=e.anchors[::-1]) for b, e in reversed(boots.items())}

@@ -190,7 +190,7 @@ def test_an_excursion_still_going_on_at_reconnect_pages_at_once_whatever_alarm_a
         OUTAGE, fault("excursion", "7h", "2h", probe=1), devices=1, fleet={"alarm_after": "1h"}
     )
     played.assert_whole()
-    ((paged_s, page),) = played.world.witness.watches["dev-000001"].pages
+    ((paged_s, page),) = played.world.observer.watches["dev-000001"].pages
     assert BACK_S < paged_s < BACK_S + 30
     assert (page.channel, page.celsius) == (1, 12)
 

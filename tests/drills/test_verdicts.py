@@ -12,7 +12,7 @@ from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.judging.audit import iso_time, truth_of
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.firmware_sim.block_log import BlockLog
-from fleetdrill.wire.blocks import block_celsius, decode_block, encode_json
+from fleetdrill.wire.blocks import block_values, decode_block, encode_json
 
 OUTAGE = fault("outage", lasts="8h")
 
@@ -185,7 +185,7 @@ def one_record_a_reading(block):
             counts=(round(celsius * 16),),
             packed=b"",
         )
-        for at, celsius in enumerate(block_celsius([block]).tolist())
+        for at, celsius in enumerate(block_values([block]).tolist())
     ]
 
 

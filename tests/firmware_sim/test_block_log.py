@@ -27,14 +27,14 @@ def contents(log):
 
 @pytest.mark.parametrize(("cuts", "keep_oldest"), [(20_000, False), (1000, True)])
 def test_power_cuts_lose_no_sealed_block_and_yield_no_false_one(cuts, keep_oldest):
-    chance, flash = Random(1), NorFlash(32 * 1024)
+    rng, flash = Random(1), NorFlash(32 * 1024)
     sealed, attempted, boots = {}, {}, set()
     torn_mounts = highest = 0
     for _ in range(cuts):
-        flash.fail_power_after(chance.randrange(chance.choice([20, 400, 400, 4500])), chance)
+        flash.fail_power_after(rng.randrange(rng.choice([20, 400, 400, 4500])), rng)
         log = None
         try:
-            log = BlockLog(flash, chance, keep_oldest)
+            log = BlockLog(flash, rng, keep_oldest)
             assert (log.generation, log.boot) not in boots
             boots.add((log.generation, log.boot))
             assert log.next_sequence >= highest
@@ -43,13 +43,13 @@ def test_power_cuts_lose_no_sealed_block_and_yield_no_false_one(cuts, keep_oldes
             assert {sequence: log.read(sequence) for sequence in sealed} == sealed
             while True:
                 # The backend is a few blocks behind; what it has not acknowledged must survive.
-                sealed = dict(list(sealed.items())[-chance.randint(2, 8) :])
+                sealed = dict(list(sealed.items())[-rng.randint(2, 8) :])
                 log.released = min(sealed, default=log.released)
-                sequence, payload = log.next_sequence, chance.randbytes(chance.randint(1, 300))
+                sequence, payload = log.next_sequence, rng.randbytes(rng.randint(1, 300))
                 attempted[log.generation, sequence] = payload
                 assert log.append_blocks([payload])
                 sealed[sequence], highest = payload, sequence + 1
-                log.append_alarm(0, chance.randbytes(26))
+                log.append_alarm(0, rng.randbytes(26))
         except PowerLost:
             torn_mounts += log is None
     assert torn_mounts > cuts / 10
@@ -57,13 +57,13 @@ def test_power_cuts_lose_no_sealed_block_and_yield_no_false_one(cuts, keep_oldes
 
 
 def test_a_brown_out_loop_does_not_use_up_the_buffer():
-    chance, flash = Random(1), NorFlash(32 * 1024)
-    written = fill(BlockLog(flash, chance), 100)
+    rng, flash = Random(1), NorFlash(32 * 1024)
+    written = fill(BlockLog(flash, rng), 100)
     for _ in range(200):
-        flash.fail_power_after(chance.randrange(16), chance)
+        flash.fail_power_after(rng.randrange(16), rng)
         with pytest.raises(PowerLost):
-            BlockLog(flash, chance)
-    assert contents(BlockLog(flash, chance)) == written
+            BlockLog(flash, rng)
+    assert contents(BlockLog(flash, rng)) == written
 
 
 def test_the_ring_wears_evenly_and_keeps_the_newest():

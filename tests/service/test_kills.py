@@ -28,16 +28,16 @@ def test_nothing_is_lost_or_doubled(mosquitto, redis, postgres, postgres_url, la
         "backend", "--broker", mosquitto.url, "--queue", redis.url, "--store", postgres_url
     )
     backend.said("serving")
-    chance = Random(1)
+    rng = Random(1)
     victims = [backend, mosquitto, redis, postgres] * KILLS
-    chance.shuffle(victims)
+    rng.shuffle(victims)
     blocks_each = 16 + 8 * len(victims)
 
     def kill_in_turn():
         for victim in victims:
             before = stored(postgres_url, BLOCKS)
             wait_for(lambda before=before: stored(postgres_url, BLOCKS) > before, "the drain")
-            time.sleep(chance.uniform(0, 0.6))  # anywhere in a batch's cycle
+            time.sleep(rng.uniform(0, 0.6))  # anywhere in a batch's cycle
             assert stored(postgres_url, BLOCKS) < DEVICES * blocks_each, "the drain is over"
             victim.stop()
             victim.start()

@@ -30,14 +30,14 @@ class ShuffledWorkers:
     count, lost = 1, 0
 
     def __init__(self, order_seed, compute_job):
-        self._chance, self._compute = Random(order_seed), compute_job
+        self._rng, self._compute = Random(order_seed), compute_job
         self._waiting = []
 
     def submit(self, job):
         self._waiting.append(job)
 
     def next_finished(self):
-        job = self._waiting.pop(self._chance.randrange(len(self._waiting)))
+        job = self._waiting.pop(self._rng.randrange(len(self._waiting)))
         return job, self._compute(job)
 
 

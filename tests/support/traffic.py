@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from fleetdrill.backend.excursions import spells_in_live
+from fleetdrill.backend.excursions import segments_in_live
 from fleetdrill.backend.inbox import Inbox
 from fleetdrill.wire.blocks import Block, encode_binary
 from fleetdrill.wire.excursions import Limits
@@ -68,7 +68,7 @@ def batch(*messages, device="dev-1"):
         if isinstance(message, Live):
             inbox.open_batch.live.append((device, message))
             inbox.open_batch.anchors.append(((device, GENERATION), message.boot, message.anchor))
-            inbox.open_batch.spells += [(device, s) for s in spells_in_live(message, LIMITS)]
+            inbox.open_batch.segments += [(device, s) for s in segments_in_live(message, LIMITS)]
         elif isinstance(message, bytes):
             inbox.queue.append((0.0, device, "history", message))
         else:

@@ -14,7 +14,7 @@ from fleetdrill.wire.blocks import (
     MAX_READINGS,
     Block,
     UndecodableBlock,
-    block_celsius,
+    block_values,
     decode_block,
     encode_binary,
 )
@@ -58,7 +58,7 @@ def test_the_worked_example_is_what_the_codec_writes_and_reads():
     assert zlib.crc32(EXAMPLE[:-4]).to_bytes(4, "little") == EXAMPLE[-4:]
     block = decode_block(EXAMPLE)
     assert block.anchors == (anchor,)
-    assert block_celsius([block]).tolist() == [count / 16 for row in counts for count in row]
+    assert block_values([block]).tolist() == [count / 16 for row in counts for count in row]
 
 
 def test_the_test_vectors_hold():
@@ -81,7 +81,7 @@ def test_any_values_in_blocks_of_any_lengths_come_back(data, lengths, channels):
 def test_filler_changes_the_size_and_nothing_else():
     padded = block_of([[1], [5]], size_bytes=500)
     assert len(padded) == 500
-    assert block_celsius([decode_block(padded)]).tolist() == [1 / 16, 5 / 16]
+    assert block_values([decode_block(padded)]).tolist() == [1 / 16, 5 / 16]
 
 
 def test_every_flipped_bit_and_every_truncation_is_refused():
@@ -113,7 +113,7 @@ def test_whatever_passes_the_crc_decodes_whole_or_is_refused(changes, tail):
         data[at] = byte
     with suppress(WireError):
         block = decode_block(with_crc(bytes(data)))
-        assert len(block_celsius([block])) == block.samples * block.channels <= MAX_READINGS
+        assert len(block_values([block])) == block.samples * block.channels <= MAX_READINGS
 
 
 @given(st.binary() | st.text().map(lambda text: b"{" + text.encode()))
@@ -125,7 +125,7 @@ def test_garbage_is_refused(payload):
 @pytest.mark.parametrize("shape", ['"x":[]', '"x":[1,2]', '"x":[1],"c":32', '"x":[40000]'])
 def test_a_json_record_must_match_its_shape(shape):
     record = '{"v":1,"g":1,"q":0,"b":1,"n":0,"m":0,"p":1000,"w":0,"k":16,%s}'
-    assert block_celsius([decode_block((record % '"x":[8]').encode())]).tolist() == [0.5]
+    assert block_values([decode_block((record % '"x":[8]').encode())]).tolist() == [0.5]
     with pytest.raises(WireError):
         decode_block((record % shape).encode())
 
@@ -138,4 +138,4 @@ def test_widths_in_a_block_of_one_sample_do_not_shift_its_neighbours():
 def test_records_and_blocks_of_any_scale_read_in_the_order_given():
     record = '{"v":1,"g":1,"q":0,"b":1,"n":0,"m":0,"p":1000,"w":0,"k":%d,"x":[8]}'
     mixed = [(record % 16).encode(), (record % 100).encode(), block_of([[16], [32]])] * 2
-    assert block_celsius(list(map(decode_block, mixed))).tolist() == [0.5, 0.08, 1, 2] * 2
+    assert block_values(list(map(decode_block, mixed))).tolist() == [0.5, 0.08, 1, 2] * 2

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from math import inf
 
-from fleetdrill.backend.ledger import Page, Spell
+from fleetdrill.backend.ledger import ExcursionSegment, Page
 from fleetdrill.backend.timestamps import worst_drift
 from fleetdrill.wire.excursions import apart_from_s, counts_from_s
 from fleetdrill.wire.messages import Live
@@ -42,33 +42,37 @@ class AlarmEngine:
         error_ms = anchor.error_ms + abs(since_sync_ms) * self._drift
         return abs(now_s * 1000 - anchor.utc_ms - since_sync_ms) + error_ms <= self._fresh_within_ms
 
-    def on_live(self, device: str, live: Live, spell: Spell, now_s: float) -> None:
+    def on_live(self, device: str, live: Live, segment: ExcursionSegment, now_s: float) -> None:
         """Consider one out-of-range channel of a live message."""
         if not self.is_fresh(live, now_s):
             return
-        since_ms = (live.out_since_ms or {}).get(spell.channel, live.mono_ms)
+        since_ms = (live.out_since_ms or {}).get(segment.channel, live.mono_ms)
         began_s = now_s - (live.mono_ms - since_ms) / 1000
-        last_seen_s = self._last_seen_s.get((device, spell.channel), -inf)
+        last_seen_s = self._last_seen_s.get((device, segment.channel), -inf)
         # A reboot gives an excursion a new start, but does not make it a new excursion.
         if began_s - last_seen_s < apart_from_s(live.period_ms / 1000):
-            self._paged.note((device, spell.generation, spell.boot, spell.channel, since_ms), now_s)
-        elif not self._page_once(device, spell, since_ms, now_s):
+            self._paged.note(
+                (device, segment.generation, segment.boot, segment.channel, since_ms), now_s
+            )
+        elif not self._page_once(device, segment, since_ms, now_s):
             return
-        self._last_seen_s.note((device, spell.channel), now_s)
+        self._last_seen_s.note((device, segment.channel), now_s)
 
-    def on_history(self, device: str, spell: Spell, now_s: float) -> None:
+    def on_history(self, device: str, segment: ExcursionSegment, now_s: float) -> None:
         """History is recorded, and pages nobody."""
 
-    def _page_once(self, device: str, spell: Spell, since_ms: int, now_s: float) -> bool:
+    def _page_once(
+        self, device: str, segment: ExcursionSegment, since_ms: int, now_s: float
+    ) -> bool:
         """False if the excursion has not yet lasted long enough to count."""
-        if (spell.last_mono_ms - since_ms) / 1000 < counts_from_s(spell.alarm_after_s):
+        if (segment.last_mono_ms - since_ms) / 1000 < counts_from_s(segment.alarm_after_s):
             return False
-        excursion = device, spell.generation, spell.boot, spell.channel, since_ms
+        excursion = device, segment.generation, segment.boot, segment.channel, since_ms
         is_new = excursion not in self._paged
         self._paged.note(excursion, now_s)
         if is_new:
-            worst = max(spell.lowest_celsius, spell.highest_celsius, key=abs)
-            self._pager(Page(*excursion, spell.last_sample, worst, now_s))
+            worst = max(segment.lowest_celsius, segment.highest_celsius, key=abs)
+            self._pager(Page(*excursion, segment.last_sample, worst, now_s))
         return True
 
 
@@ -84,10 +88,10 @@ class PageEverything(AlarmEngine):
     def is_fresh(self, live: Live, now_s: float) -> bool:
         return True
 
-    def on_history(self, device: str, spell: Spell, now_s: float) -> None:
-        channel = device, spell.generation, spell.boot, spell.channel
-        since_ms, last_ms = self._in_history.get(channel, (spell.first_mono_ms,) * 2)
-        if (spell.first_mono_ms - last_ms) / 1000 >= apart_from_s(spell.period_ms / 1000):
-            since_ms = spell.first_mono_ms
-        self._in_history[channel] = since_ms, max(last_ms, spell.last_mono_ms)
-        self._page_once(device, spell, since_ms, now_s)
+    def on_history(self, device: str, segment: ExcursionSegment, now_s: float) -> None:
+        channel = device, segment.generation, segment.boot, segment.channel
+        since_ms, last_ms = self._in_history.get(channel, (segment.first_mono_ms,) * 2)
+        if (segment.first_mono_ms - last_ms) / 1000 >= apart_from_s(segment.period_ms / 1000):
+            since_ms = segment.first_mono_ms
+        self._in_history[channel] = since_ms, max(last_ms, segment.last_mono_ms)
+        self._page_once(device, segment, since_ms, now_s)

@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from fleetdrill.backend.alarms import AlarmEngine, Pager
 from fleetdrill.backend.capacity import Capacity
-from fleetdrill.backend.excursions import LimitsOf, spells_in_live
+from fleetdrill.backend.excursions import LimitsOf, segments_in_live
 from fleetdrill.backend.inbox import Inbox, set_aside
-from fleetdrill.backend.ledger import Acks, Page, Spell
+from fleetdrill.backend.ledger import Acks, ExcursionSegment, Page
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay
-from fleetdrill.backend.server_health import Troubles
+from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.tempo import TempoController
 from fleetdrill.backend.tempo_override import SignedTempo, read_signed
@@ -96,15 +96,17 @@ class Backend:
             storage.earlier_pages,
             self._on_page,
         )
-        self.troubles = troubles = Troubles()
-        self.inbox = inbox = Inbox(config.limits_of, self._on_history_spell)
+        self.health = health = ServerHealth()
+        self.inbox = inbox = Inbox(config.limits_of, self._on_history_segment)
         self.relay = relay = (
-            Relay(storage.queue, inbox, utc_s, troubles, self.call_roll) if storage.queue else None
+            Relay(storage.queue, inbox, utc_s, health, self.request_hellos)
+            if storage.queue
+            else None
         )
         # Where history and status messages go from the broker.
         self.arrivals = relay.arrivals if relay else inbox.queue
         self._has_arrivals = relay.has_work if relay else inbox.has_work
-        self.writer = Writer(storage, inbox, relay, config.capacity, utc_s, troubles)
+        self.writer = Writer(storage, inbox, relay, config.capacity, utc_s, health)
         self.tempo = TempoController(config.tempo_per_s, config.tempo_busy_per_s)
         self._order: SignedTempo | None = None
         self._epoch = 0
@@ -131,7 +133,7 @@ class Backend:
             if self.relay:
                 tasks.create_task(self.relay.run())
 
-    def call_roll(self) -> None:
+    def request_hellos(self) -> None:
         """Ask every device to say hello, and to resend what it has in flight."""
         self._epoch = max(round(self._utc_s() * 1000), self._epoch + 1)
         self._publish_tempo()
@@ -157,13 +159,13 @@ class Backend:
                         await self._connection.subscribe(topics.tempo)
                     await self._connection.subscribe(*topics.from_devices())
                 self.connected.set()
-                self.troubles.clear("broker")
+                self.health.clear("broker")
                 # A restarted broker has forgotten the tempo, and devices may have gone unheard.
-                self.call_roll()
+                self.request_hellos()
                 await lost.wait()
-                self.troubles.report("broker", "lost the broker")
+                self.health.report("broker", "lost the broker")
             except BrokerError as error:
-                self.troubles.report("broker", error)
+                self.health.report("broker", error)
             finally:
                 self.connected.clear()
                 if self._connection:
@@ -224,13 +226,13 @@ class Backend:
             batch.anchors.append(((device, live.generation), live.boot, live.anchor))
         for celsius in live.celsius:
             if not limits.low <= celsius <= limits.high:
-                for spell in spells_in_live(live, limits):
-                    batch.spells.append((device, spell))
-                    self._alarms.on_live(device, live, spell, self._utc_s())
+                for segment in segments_in_live(live, limits):
+                    batch.segments.append((device, segment))
+                    self._alarms.on_live(device, live, segment, self._utc_s())
                 break
 
-    def _on_history_spell(self, device: str, spell: Spell) -> None:
-        self._alarms.on_history(device, spell, self._utc_s())
+    def _on_history_segment(self, device: str, segment: ExcursionSegment) -> None:
+        self._alarms.on_history(device, segment, self._utc_s())
 
     def _on_page(self, page: Page) -> None:
         if self._storage.keep_page:

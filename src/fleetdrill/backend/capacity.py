@@ -18,7 +18,7 @@ class Capacity:
 
     messages_per_s: float = inf
     readings_per_s: float = inf
-    chance: Random = field(default_factory=Random)
+    rng: Random = field(default_factory=Random)
     slowdowns: list[Slowdown] = field(default_factory=list)
 
     def _factor(self) -> float:
@@ -37,7 +37,7 @@ class Capacity:
         return self._delay_s() + working_s * self._factor() if self.slowdowns else working_s
 
     def write_fails(self) -> bool:
-        return any(self.chance.random() < slowdown.fail_rate for slowdown in self.slowdowns)
+        return any(self.rng.random() < slowdown.fail_rate for slowdown in self.slowdowns)
 
 
 class RealCapacity(Capacity):

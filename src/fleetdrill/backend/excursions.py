@@ -1,4 +1,4 @@
-"""Recording excursions: spells are found in each message, and merged into events when read."""
+"""Recording excursions: segments are found in each message, and merged into events when read."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from itertools import accumulate, groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.backend.ledger import Spell
-from fleetdrill.backend.timestamps import BootId, Timeline
-from fleetdrill.wire.blocks import Block, block_celsius
+from fleetdrill.backend.ledger import ExcursionSegment
+from fleetdrill.backend.timestamps import BootClock, BootId
+from fleetdrill.wire.blocks import Block, block_values
 from fleetdrill.wire.excursions import Limits, apart_from_s, counts_from_s, split_excursions
 from fleetdrill.wire.messages import Live
 
@@ -17,26 +17,26 @@ LimitsOf = Callable[[str], Limits]
 
 
 @dataclass
-class Excursion:
+class StoredExcursion:
     """One event, from its first out-of-range sample to its last."""
 
     channel: int
     start_s: float
     end_s: float
-    spells: list[Spell]
+    segments: list[ExcursionSegment]
 
     @property
     def lowest_celsius(self) -> float:
-        return min(spell.lowest_celsius for spell in self.spells)
+        return min(segment.lowest_celsius for segment in self.segments)
 
     @property
     def highest_celsius(self) -> float:
-        return max(spell.highest_celsius for spell in self.spells)
+        return max(segment.highest_celsius for segment in self.segments)
 
 
-def spells_in_live(live: Live, limits: Limits) -> list[Spell]:
+def segments_in_live(live: Live, limits: Limits) -> list[ExcursionSegment]:
     return [
-        Spell(
+        ExcursionSegment(
             live.generation,
             live.boot,
             channel,
@@ -53,10 +53,10 @@ def spells_in_live(live: Live, limits: Limits) -> list[Spell]:
     ]
 
 
-def spells_in_blocks(
+def segments_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
-) -> Iterator[tuple[str, Spell]]:
-    celsius = block_celsius(blocks)
+) -> Iterator[tuple[str, ExcursionSegment]]:
+    celsius = block_values(blocks)
     extremes = float(celsius.min()), float(celsius.max())
     if all(limits.contain(*extremes) for limits, _ in groupby(map(limits_of, devices))):
         return
@@ -67,17 +67,19 @@ def spells_in_blocks(
     for at, limits in enumerate(map(limits_of, devices)):
         if not limits.contain(lowest[at], highest[at]):
             values = celsius[edges[at] : edges[at + 1]].reshape(blocks[at].samples, -1)
-            for spell in _spells(blocks[at], values, limits):
-                yield devices[at], spell
+            for segment in _segments(blocks[at], values, limits):
+                yield devices[at], segment
 
 
-def _spells(block: Block, celsius: NDArray[np.float64], limits: Limits) -> Iterator[Spell]:
+def _segments(
+    block: Block, celsius: NDArray[np.float64], limits: Limits
+) -> Iterator[ExcursionSegment]:
     period_s = block.period_ms / 1000
     for column, outside in enumerate(limits.outside(celsius).T):
         (rows,) = outside.nonzero()
         values = celsius[rows, column].tolist()
         for first, last in split_excursions(rows * period_s, period_s):
-            yield Spell(
+            yield ExcursionSegment(
                 block.generation,
                 block.boot,
                 block.first_channel + column,
@@ -91,35 +93,37 @@ def _spells(block: Block, celsius: NDArray[np.float64], limits: Limits) -> Itera
             )
 
 
-def merge_spells(spells: Iterable[Spell], lines: Mapping[BootId, Timeline]) -> list[Excursion]:
+def merge_segments(
+    segments: Iterable[ExcursionSegment], lines: Mapping[BootId, BootClock]
+) -> list[StoredExcursion]:
     """One device's excursions that lasted long enough to count, in order of channel and time."""
-    by_boot: dict[BootId, list[Spell]] = {}
-    for spell in spells:
-        if (spell.generation, spell.boot) in lines:
-            by_boot.setdefault((spell.generation, spell.boot), []).append(spell)
-    timed: list[tuple[int, float, float, Spell]] = []
+    by_boot: dict[BootId, list[ExcursionSegment]] = {}
+    for segment in segments:
+        if (segment.generation, segment.boot) in lines:
+            by_boot.setdefault((segment.generation, segment.boot), []).append(segment)
+    timed: list[tuple[int, float, float, ExcursionSegment]] = []
     for boot, of_boot in by_boot.items():
-        mono_ms = np.array([(spell.first_mono_ms, spell.last_mono_ms) for spell in of_boot])
+        mono_ms = np.array([(segment.first_mono_ms, segment.last_mono_ms) for segment in of_boot])
         times_s = lines[boot].times(mono_ms.ravel() / 1000)[0].reshape(-1, 2).tolist()
         timed += [
-            (spell.channel, start_s, end_s, spell)
-            for spell, (start_s, end_s) in zip(of_boot, times_s, strict=True)
+            (segment.channel, start_s, end_s, segment)
+            for segment, (start_s, end_s) in zip(of_boot, times_s, strict=True)
         ]
 
-    events: list[Excursion] = []
-    for channel, start_s, end_s, spell in sorted(timed):
+    events: list[StoredExcursion] = []
+    for channel, start_s, end_s, segment in sorted(timed):
         last = events[-1] if events else None
         if (
             last
             and last.channel == channel
-            and start_s - last.end_s < apart_from_s(spell.period_ms / 1000)
+            and start_s - last.end_s < apart_from_s(segment.period_ms / 1000)
         ):
             last.end_s = max(last.end_s, end_s)
-            last.spells.append(spell)
+            last.segments.append(segment)
         else:
-            events.append(Excursion(channel, start_s, end_s, [spell]))
+            events.append(StoredExcursion(channel, start_s, end_s, [segment]))
     return [
         event
         for event in events
-        if event.end_s - event.start_s >= counts_from_s(event.spells[-1].alarm_after_s)
+        if event.end_s - event.start_s >= counts_from_s(event.segments[-1].alarm_after_s)
     ]

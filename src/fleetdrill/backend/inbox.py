@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from math import ceil, inf
 
-from fleetdrill.backend.excursions import LimitsOf, spells_in_blocks
-from fleetdrill.backend.ledger import Batch, SetAside, Spell
+from fleetdrill.backend.excursions import LimitsOf, segments_in_blocks
+from fleetdrill.backend.ledger import Batch, ExcursionSegment, SetAside
 from fleetdrill.wire.blocks import Block, UndecodableBlock, decode_block
 from fleetdrill.wire.messages import Gap, Hello, WireError, decode_status
 from fleetdrill.wire.topics import HISTORY
@@ -30,9 +30,11 @@ def set_aside(device: str, stream: str, reason: object, payload: bytes) -> SetAs
 class Inbox:
     """Live data fills `open_batch` on arrival; history and status queue up behind it, unread."""
 
-    def __init__(self, limits_of: LimitsOf, on_spell: Callable[[str, Spell], None]) -> None:
+    def __init__(
+        self, limits_of: LimitsOf, on_segment: Callable[[str, ExcursionSegment], None]
+    ) -> None:
         self._limits_of = limits_of
-        self._on_spell = on_spell
+        self._on_segment = on_segment
         self.open_batch = Batch()
         self.opened_at_s = inf
         self.queue: deque[Arrival] = deque()
@@ -78,16 +80,16 @@ class Inbox:
             devices.append(device)
             blocks.append(block)
             if len(blocks) == _BLOCKS_AT_ONCE:
-                self._add_spells(batch, devices, blocks)
+                self._add_segments(batch, devices, blocks)
                 devices, blocks = [], []
         if blocks:
-            self._add_spells(batch, devices, blocks)
+            self._add_segments(batch, devices, blocks)
         return batch, messages, readings
 
-    def _add_spells(self, batch: Batch, devices: list[str], blocks: list[Block]) -> None:
-        for device, spell in spells_in_blocks(devices, blocks, self._limits_of):
-            batch.spells.append((device, spell))
-            self._on_spell(device, spell)
+    def _add_segments(self, batch: Batch, devices: list[str], blocks: list[Block]) -> None:
+        for device, segment in segments_in_blocks(devices, blocks, self._limits_of):
+            batch.segments.append((device, segment))
+            self._on_segment(device, segment)
 
 
 def _add_status(batch: Batch, device: str, payload: bytes) -> None:

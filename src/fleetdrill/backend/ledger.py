@@ -27,8 +27,8 @@ class FleetSettings(Struct, frozen=True):
     device_error_s: float = 60.0
 
 
-class Spell(NamedTuple):
-    """Out-of-range samples of one channel in one message. Excursions are made of spells."""
+class ExcursionSegment(NamedTuple):
+    """Out-of-range samples of one channel in one message. Excursions are made of segments."""
 
     generation: int
     boot: int
@@ -75,7 +75,7 @@ class Batch(Struct):
     anchors: list[tuple[StreamId, int, Anchor]] = []
     hellos: list[tuple[str, Hello]] = []
     gaps: list[tuple[str, Gap]] = []
-    spells: list[tuple[str, Spell]] = []
+    segments: list[tuple[str, ExcursionSegment]] = []
     pages: list[Page] = []
     set_aside: list[SetAside] = []
     # Events that no row of the ledger stands for.
@@ -104,5 +104,5 @@ class StreamLedger(NamedTuple):
     live: list[LiveRow]
     anchors: list[tuple[int, Anchor]]
     gaps: list[Gap]
-    spells: list[Spell]
+    segments: list[ExcursionSegment]
     hello: Hello | None

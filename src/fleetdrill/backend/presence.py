@@ -16,7 +16,7 @@ _MOST_OPEN_SILENCES = 100
 Silences = dict[float, set[str]]
 
 
-def patience_s(silent_after_s: float, period_s: float) -> float:
+def silence_limit_s(silent_after_s: float, period_s: float) -> float:
     """How long a device may say nothing before it counts as dark."""
     return max(silent_after_s, 3 * period_s)
 
@@ -64,7 +64,7 @@ class Presence:
         return len(self._strays) + sum(len(silence.missing) for silence in self._silences)
 
     def hear(self, device: str, period_s: float, now_s: float) -> None:
-        self.speaking[device] = now_s, now_s + patience_s(self._silent_after_s, period_s)
+        self.speaking[device] = now_s, now_s + silence_limit_s(self._silent_after_s, period_s)
 
     def resume(self, unended: Silences, periods_s: dict[str, float], now_s: float) -> None:
         """Carry on from an earlier run, given its silences and the devices that it heard lately."""

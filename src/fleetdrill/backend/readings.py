@@ -11,10 +11,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from fleetdrill.backend.excursions import Excursion, merge_spells
+from fleetdrill.backend.excursions import StoredExcursion, merge_segments
 from fleetdrill.backend.ledger import FleetSettings, LiveRow, StreamLedger
-from fleetdrill.backend.timestamps import BootEvidence, BootId, Seconds, Timeline, timelines
-from fleetdrill.wire.blocks import Block, block_celsius, decode_block
+from fleetdrill.backend.timestamps import BootClock, BootEvidence, BootId, Seconds, boot_clocks
+from fleetdrill.wire.blocks import Block, block_values, decode_block
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, WireError
 
 Indices = NDArray[np.int64]
@@ -67,7 +67,7 @@ class Samples(NamedTuple):
 
 class DeviceHistory(NamedTuple):
     samples: list[Samples]  # of each boot, in order of time
-    excursions: list[Excursion]
+    excursions: list[StoredExcursion]
     ledgers: list[StreamLedger]
     block_bytes: int
     block_readings: int
@@ -120,11 +120,13 @@ def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> Devi
             anchors[generation, boot].append(anchor)
 
     rows = {boot: _rows(messages[boot]) for boot in sorted(messages)}
-    lines = timelines(_evidence(rows, anchors), settings.max_drift_ppm)
+    lines = boot_clocks(_evidence(rows, anchors), settings.max_drift_ppm)
     boots = [_samples(boot, rows[boot], lines[boot], settings) for boot in rows]
     boots.sort(key=lambda of_boot: of_boot.time_s[0])
-    spells = [spell for ledger in ledgers for spell in ledger.spells]
-    return DeviceHistory(boots, merge_spells(spells, lines), ledgers, block_bytes, block_readings)
+    segments = [segment for ledger in ledgers for segment in ledger.segments]
+    return DeviceHistory(
+        boots, merge_segments(segments, lines), ledgers, block_bytes, block_readings
+    )
 
 
 def _evidence(
@@ -168,7 +170,7 @@ def _rows(messages: _Messages) -> _Rows:
         first_channel,
         channels,
         np.array(messages.blocks_stored_at_s + [row[4] for row in live]).repeat(samples),
-        np.concatenate((block_celsius(blocks), live_celsius)),
+        np.concatenate((block_values(blocks), live_celsius)),
     )
 
 
@@ -193,7 +195,7 @@ def _one_reading_a_row(rows: _Rows) -> _Rows:
     )
 
 
-def _samples(boot: BootId, rows: _Rows, line: Timeline, settings: FleetSettings) -> Samples:
+def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings) -> Samples:
     width = int(rows.channels[0])
     if (rows.channels != width).any() or (width > 1 and rows.first_channel.any()):
         return _samples(boot, _one_reading_a_row(rows), line, settings)

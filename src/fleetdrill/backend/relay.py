@@ -10,8 +10,8 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from fleetdrill.backend.inbox import Arrival, Inbox
-from fleetdrill.backend.server_health import Troubles
-from fleetdrill.backend.worker import Run
+from fleetdrill.backend.server_health import ServerHealth
+from fleetdrill.backend.worker import RunBlocking
 from fleetdrill.errors import CouldNotRun
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Taken(NamedTuple):
 @dataclass(frozen=True)
 class SharedQueue:
     redis: "RedisQueue"
-    run: Run
+    run: RunBlocking
     # Whether other processes use it too, so that it can change with no word from this one.
     has_others: bool
 
@@ -49,13 +49,13 @@ class Relay:
         queue: SharedQueue,
         inbox: Inbox,
         utc_s: Callable[[], float],
-        troubles: Troubles,
+        health: ServerHealth,
         on_loss: Callable[[], None],
     ) -> None:
         self._queue = queue
         self._inbox = inbox
         self._utc_s = utc_s
-        self._troubles = troubles
+        self._health = health
         self._on_loss = on_loss
         self._loop = asyncio.get_running_loop()
         self.arrivals: deque[Arrival] = deque()
@@ -91,10 +91,10 @@ class Relay:
             # A queue that is too full to add to must still be emptied.
             failures = [await _failure(step) for step in (self._add, self._exchange)]
             if failure := failures[0] or failures[1]:
-                self._troubles.report("queue", failure)
+                self._health.report("queue", failure)
                 await asyncio.sleep(RETRY_EVERY_S)
                 continue
-            if self._troubles.clear("queue"):
+            if self._health.clear("queue"):
                 self._on_loss()
             await asyncio.sleep(TURN_EVERY_S)
             if not self.arrivals:

@@ -8,7 +8,7 @@ REMIND_EVERY_S = 60.0
 log = logging.getLogger(__name__)
 
 
-class Troubles:
+class ServerHealth:
     def __init__(self) -> None:
         self.current: dict[str, str] = {}
         self._logged_at_s: dict[str, float] = {}

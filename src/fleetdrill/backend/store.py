@@ -14,10 +14,10 @@ from fleetdrill.backend.events import EVENT_KINDS, Event, EventKind
 from fleetdrill.backend.ledger import (
     Acks,
     Batch,
+    ExcursionSegment,
     FleetSettings,
     Page,
     SetAside,
-    Spell,
     StoreError,
     StreamLedger,
 )
@@ -117,7 +117,10 @@ class Store:
             rows(LIVE_COLUMNS, "live", "boot, sample"),
             [(row[1], Anchor(*row[2:])) for row in rows("*", "anchors", "boot, mono_ms")],
             [Gap(1, generation, *row[1:]) for row in rows("*", "gaps", "first_sequence")],
-            [Spell(generation, *row[1:]) for row in rows("*", "spells", "boot, channel")],
+            [
+                ExcursionSegment(generation, *row[1:])
+                for row in rows("*", "spells", "boot, channel")
+            ],
             hello,
         )
 

@@ -38,7 +38,7 @@ def worst_drift(max_drift_ppm: float) -> float:
     return max_drift_ppm / (1e6 - max_drift_ppm)
 
 
-class Timeline:
+class BootClock:
     """Maps one boot's counter to UTC seconds. Each point is (mono, estimate, earliest, latest)."""
 
     def __init__(self, points: Sequence[tuple[float, float, float, float]], drift: float) -> None:
@@ -75,11 +75,13 @@ class Timeline:
         return mono_s + offset_s, error_s + _ROUNDING_S
 
 
-def timelines(boots: Mapping[BootId, BootEvidence], max_drift_ppm: float) -> dict[BootId, Timeline]:
+def boot_clocks(
+    boots: Mapping[BootId, BootEvidence], max_drift_ppm: float
+) -> dict[BootId, BootClock]:
     """A timeline for each of one device's boots."""
     drift = worst_drift(max_drift_ppm)
     anchored = {
-        boot: Timeline.from_anchors(evidence.anchors, drift)
+        boot: BootClock.from_anchors(evidence.anchors, drift)
         for boot, evidence in boots.items()
         if evidence.anchors
     }
@@ -90,9 +92,9 @@ def timelines(boots: Mapping[BootId, BootEvidence], max_drift_ppm: float) -> dic
 def _between(
     boot: BootId,
     boots: Mapping[BootId, BootEvidence],
-    anchored: Mapping[BootId, Timeline],
+    anchored: Mapping[BootId, BootClock],
     drift: float,
-) -> Timeline:
+) -> BootClock:
     """A boot that never synced began after the earlier ones ended, and ended before the later."""
 
     def least_span_s(other: BootId) -> float:
@@ -136,4 +138,4 @@ def _between(
     if not earliest_s <= hint_s <= latest_s:
         bounds_s = [bound for bound in (earliest_s, latest_s) if abs(bound) < inf]
         hint_s = sum(bounds_s) / len(bounds_s)
-    return Timeline([(evidence.first_mono_ms / 1000, hint_s, earliest_s, latest_s)], drift)
+    return BootClock([(evidence.first_mono_ms / 1000, hint_s, earliest_s, latest_s)], drift)

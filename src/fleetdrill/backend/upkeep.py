@@ -14,7 +14,7 @@ from fleetdrill.backend.inbox import Arrival
 from fleetdrill.backend.ledger import Acks, Batch, Page, StoreError
 from fleetdrill.backend.presence import Presence, Silences, unended_silences
 from fleetdrill.backend.relay import RETRY_EVERY_S
-from fleetdrill.backend.server_health import Troubles
+from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.worker import Worker
 
@@ -76,7 +76,7 @@ class EventWriter:
         self._notices.append(notice)
         self._has_work.set()
 
-    async def run(self, troubles: Troubles) -> None:
+    async def run(self, health: ServerHealth) -> None:
         while True:
             self._has_work.clear()
             # An empty batch is a probe, so health is known even when the fleet is dark.
@@ -84,13 +84,13 @@ class EventWriter:
             self._pages.clear()
             self._notices.clear()
             self._is_writing = True
-            while not await self._write(batch, troubles):
+            while not await self._write(batch, health):
                 await asyncio.sleep(RETRY_EVERY_S)
             self._is_writing = False
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_work.wait(), PROBE_EVERY_S)
 
-    async def _write(self, batch: Batch, troubles: Troubles) -> bool:
+    async def _write(self, batch: Batch, health: ServerHealth) -> bool:
         lane = self._lane
         try:
             if not self._has_resumed:
@@ -99,9 +99,9 @@ class EventWriter:
                 self._has_resumed = True
             await lane.worker.run(lambda: lane.commit(batch, time.time()))
         except StoreError as error:
-            troubles.report("event feed", error)
+            health.report("event feed", error)
             return False
-        troubles.clear("event feed")
+        health.clear("event feed")
         return True
 
 
@@ -141,12 +141,12 @@ class Upkeep:
             is_due = self._owes_roll_call or now_s - self._called_roll_s > ROLL_CALL_EVERY_S
             if is_due and backend.lag_s < PROBE_EVERY_S:
                 self._owes_roll_call, self._called_roll_s = False, now_s
-                backend.call_roll()
+                backend.request_hellos()
 
     def _shed(self) -> int:
         """Nothing dropped has been acknowledged, and every live reading comes again in a block."""
         batch = self._backend.inbox.open_batch
-        del batch.spells[:-MOST_WAITING_LIVE], batch.anchors[:-MOST_WAITING_LIVE]
+        del batch.segments[:-MOST_WAITING_LIVE], batch.anchors[:-MOST_WAITING_LIVE]
         before = len(batch.live) + len(batch.set_aside)
         del batch.live[:-MOST_WAITING_LIVE], batch.set_aside[MOST_WAITING_SET_ASIDE:]
         return before - len(batch.live) - len(batch.set_aside) + _trim(self._backend.arrivals)

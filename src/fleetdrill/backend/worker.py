@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 _Result = TypeVar("_Result")
 
 
-class Run(Protocol):
+class RunBlocking(Protocol):
     def __call__(self, work: Callable[[], _Result], /) -> Awaitable[_Result]: ...
 
 

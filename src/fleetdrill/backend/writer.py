@@ -11,9 +11,9 @@ from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.inbox import Inbox
 from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, Page, StoreError
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay, SharedQueue
-from fleetdrill.backend.server_health import Troubles
+from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
-from fleetdrill.backend.worker import Run
+from fleetdrill.backend.worker import RunBlocking
 
 BATCH_EVERY_S = 0.5
 # A writer that is behind takes larger batches, of up to this share of its lag.
@@ -30,14 +30,14 @@ class Storage:
     earlier_pages: Sequence[Page]
     commit: Callable[[Batch, float], Acks]
     # Where commits run; with None they run on the loop, and take none of its time.
-    run: Run | None = None
+    run: RunBlocking | None = None
     queue: SharedQueue | None = None
     # A faster way to store a page than with the next batch.
     keep_page: Pager | None = None
 
     @classmethod
     def of(
-        cls, store: Store, run: Run | None = None, queue: SharedQueue | None = None
+        cls, store: Store, run: RunBlocking | None = None, queue: SharedQueue | None = None
     ) -> "Storage":
         return cls(store.settings, store.pages(MOST_REMEMBERED), store.commit, run, queue)
 
@@ -50,14 +50,14 @@ class Writer:
         relay: Relay | None,
         capacity: Capacity,
         utc_s: Callable[[], float],
-        troubles: Troubles,
+        health: ServerHealth,
     ) -> None:
         self._storage = storage
         self._inbox = inbox
         self._relay = relay
         self._capacity = capacity
         self._utc_s = utc_s
-        self._troubles = troubles
+        self._health = health
         self._loop = asyncio.get_running_loop()
         self._writing_since_s = inf
         self.may_be_busy = asyncio.Event()
@@ -103,9 +103,9 @@ class Writer:
                 else:
                     wanted = storage.commit(batch, self._utc_s())
             except StoreError as error:
-                self._troubles.report("store", error)
+                self._health.report("store", error)
                 await asyncio.sleep(RETRY_EVERY_S)
             else:
-                if self._troubles.current:
-                    self._troubles.clear("store")
+                if self._health.current:
+                    self._health.clear("store")
                 return wanted

@@ -105,8 +105,8 @@ class BatchWriter:
                 "anchors",
                 [(keys[s], boot, a.mono_ms, a.utc_ms, a.error_ms) for s, boot, a in batch.anchors],
             )
-        if batch.spells:
-            add_new("spells", [(keys[d, s.generation], *s[1:]) for d, s in batch.spells])
+        if batch.segments:
+            add_new("spells", [(keys[d, s.generation], *s[1:]) for d, s in batch.segments])
         if batch.pages:
             add_new(_PAGES, [(keys[page[:2]], *page[2:]) for page in batch.pages])
             self._notices += map(events.page_notice, batch.pages)

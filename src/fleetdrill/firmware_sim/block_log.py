@@ -25,9 +25,9 @@ class BlockLog:
         "is_losing", "next_sequence", "released", "ring", "sendable_end", "unsealed",
     )  # fmt: skip
 
-    def __init__(self, flash: NorFlash, chance: Random, keep_oldest: bool = False) -> None:
+    def __init__(self, flash: NorFlash, rng: Random, keep_oldest: bool = False) -> None:
         found = survey(flash)
-        counters = found.counters or Counters(chance.getrandbits(32), 0, 0, 0)
+        counters = found.counters or Counters(rng.getrandbits(32), 0, 0, 0)
         self.generation, self._boots, self.next_sequence, self.released = counters
         self.failed_writes = 0
         self._keep_oldest = keep_oldest
@@ -48,7 +48,7 @@ class BlockLog:
         self._boots += 1
         boot_record = self.next_sequence.to_bytes(4, "little")
         persisted = self._append(BOOT, self._boots, [boot_record])
-        self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + chance.getrandbits(31)
+        self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + rng.getrandbits(31)
         # A skipped number may be declared a gap only once a later block is in flash.
         self.sendable_end = self._sequences[-1] + 1 if self._sequences else self.released
 

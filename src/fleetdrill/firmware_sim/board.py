@@ -111,7 +111,7 @@ class Board:
 
     device_id: str
     loop: AbstractEventLoop
-    chance: Random
+    rng: Random
     flash: NorFlash
     rtc: Rtc
     modem: Modem

@@ -16,7 +16,7 @@ from fleetdrill.wire.blocks import decode_block
 from fleetdrill.wire.messages import Gap, GapCause, encode
 from fleetdrill.wire.topics import HISTORY, STATUS
 
-MIN_PATIENCE_S, MAX_PATIENCE_S = 40.0, 3600.0
+MIN_ACK_TIMEOUT_S, MAX_ACK_TIMEOUT_S = 40.0, 3600.0
 HELLO_WAIT_S = 5.0
 _BACKOFF = 3.0
 
@@ -38,9 +38,25 @@ class Drain:
     """One connection's sending of history. `pump` is called whenever more may be possible."""
 
     __slots__ = (
-        "_config", "_cursor", "_history_topic", "_hold_until_s", "_in_flight", "_log", "_loop",
-        "_pace", "_patience_s", "_repairs", "_resent_below", "_session", "_status_topic", "_time",
-        "_timer", "_timer_at_s", "_trusts_puback", "_when_idle", "_window",
+        "_ack_timeout_s",
+        "_config",
+        "_cursor",
+        "_history_topic",
+        "_hold_until_s",
+        "_in_flight",
+        "_log",
+        "_loop",
+        "_pace",
+        "_repairs",
+        "_resent_below",
+        "_session",
+        "_status_topic",
+        "_time",
+        "_timer",
+        "_timer_at_s",
+        "_trusts_puback",
+        "_when_idle",
+        "_window",
     )  # fmt: skip
 
     def __init__(
@@ -64,7 +80,7 @@ class Drain:
         self._cursor = log.released
         self._window = config.in_flight
         self._in_flight: list[_Sent] = []
-        self._patience_s = MIN_PATIENCE_S
+        self._ack_timeout_s = MIN_ACK_TIMEOUT_S
         self._resent_below = 0
         # The answer to the hello says where to resume, which saves sending what is stored.
         self._hold_until_s = 0.0 if self._trusts_puback else board.loop.time() + HELLO_WAIT_S
@@ -87,7 +103,7 @@ class Drain:
 
     def restart(self) -> None:
         """The backend is new, and has none of what was in flight."""
-        self._patience_s = MIN_PATIENCE_S
+        self._ack_timeout_s = MIN_ACK_TIMEOUT_S
         self._go_back(self._config.in_flight)
         self.pump()
 
@@ -115,11 +131,13 @@ class Drain:
             self._cursor = end
         in_flight = self._in_flight
         if in_flight:
-            patience_s = _BACKOFF * (self._loop.time() - in_flight[0].at_s)
+            ack_timeout_s = _BACKOFF * (self._loop.time() - in_flight[0].at_s)
             if in_flight[0].end <= self._resent_below:
                 # This may answer an earlier sending, so answers may be slower than it looks.
-                patience_s = max(patience_s, self._patience_s / 2)
-            self._patience_s = patience_s if patience_s > MIN_PATIENCE_S else MIN_PATIENCE_S
+                ack_timeout_s = max(ack_timeout_s, self._ack_timeout_s / 2)
+            self._ack_timeout_s = (
+                ack_timeout_s if ack_timeout_s > MIN_ACK_TIMEOUT_S else MIN_ACK_TIMEOUT_S
+            )
         while in_flight and in_flight[0].end <= end:
             del in_flight[0]
         self.pump()
@@ -131,9 +149,9 @@ class Drain:
 
     def pump(self) -> None:
         log, in_flight, now_s = self._log, self._in_flight, self._loop.time()
-        if in_flight and now_s >= in_flight[0].at_s + self._patience_s:
+        if in_flight and now_s >= in_flight[0].at_s + self._ack_timeout_s:
             # One probe, ever more rarely: a slow backend must not cause a storm.
-            self._patience_s = min(self._patience_s * _BACKOFF, MAX_PATIENCE_S)
+            self._ack_timeout_s = min(self._ack_timeout_s * _BACKOFF, MAX_ACK_TIMEOUT_S)
             self._go_back(window=1)
         wake_s = inf
         while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
@@ -148,7 +166,7 @@ class Drain:
             elif payload := log.read(self._repairs.pop()):
                 self._session.publish(self._history_topic, payload)
         if in_flight:
-            overdue_s = in_flight[0].at_s + self._patience_s
+            overdue_s = in_flight[0].at_s + self._ack_timeout_s
             wake_s = overdue_s if overdue_s < wake_s else wake_s
         elif self._cursor >= log.sendable_end:
             self._pace.end_backlog()

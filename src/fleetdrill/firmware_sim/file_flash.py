@@ -41,8 +41,8 @@ class FileFlash(NorFlash):
         finally:
             self._save(sector)
 
-    def rot(self, chance: Random) -> None:
-        super().rot(chance)
+    def rot(self, rng: Random) -> None:
+        super().rot(rng)
         for sector in self.used_sectors():
             self._save(sector)
 

@@ -41,7 +41,7 @@ class Firmware:
         self._tempo_topic = config.topics.tempo
         self._time = Timekeeper(board)
         self._pace = (PolicyPace if config.drain_policy else Pace)(board.device_id, config)
-        self.log = BlockLog(board.flash, board.chance, config.when_full == "drop_newest")
+        self.log = BlockLog(board.flash, board.rng, config.when_full == "drop_newest")
         self.recorder = Recorder(board, config, self.log, self._time)
         self._ring_end_at_boot = self.log.ring.end
         self._online: tuple[Session, Drain, LiveStream] | None = None
@@ -61,7 +61,7 @@ class Firmware:
                 dark_from_s = self._loop.time()
                 await modem.wait_for_network()
                 backoff_s = min(longest_s, backoff_s + self._loop.time() - dark_from_s)
-                await asyncio.sleep(self._board.chance.uniform(0, backoff_s))
+                await asyncio.sleep(self._board.rng.uniform(0, backoff_s))
                 dialled_s = self._loop.time()
                 with suppress(BrokerError):
                     await self._connect_and_serve()

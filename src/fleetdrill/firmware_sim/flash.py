@@ -58,11 +58,11 @@ class NorFlash:
             cells += BLANK * (offset - len(cells))
             self.rewrites += 1
         if self._power and (torn := self._spend_power(len(data))):
-            done, chance = torn
+            done, rng = torn
             # The page under way gets any subset of its bits; later pages get none.
             page_end = min(len(data), done + 256 - (offset + done) % 256)
-            start = max(0, done - (offset + done) % 256) if chance.random() < 0.5 else done
-            half_done = bytes(byte | _some_bits(chance) for byte in data[start:page_end])
+            start = max(0, done - (offset + done) % 256) if rng.random() < 0.5 else done
+            half_done = bytes(byte | _some_bits(rng) for byte in data[start:page_end])
             cells[offset : offset + page_end] = data[:start] + half_done
             raise PowerLost
         cells[offset:end] = data
@@ -77,29 +77,29 @@ class NorFlash:
         self.rewrites += 1
         cells = self._written.pop(sector, bytearray())
         if self._power and (torn := self._spend_power(SECTOR_BYTES)):
-            done, chance = torn
+            done, rng = torn
             # An erase works on all cells at once: early on, most old bytes are still right.
-            for at in chance.sample(range(len(cells)), len(cells) * done**3 // SECTOR_BYTES**3):
-                cells[at] |= _some_bits(chance)
+            for at in rng.sample(range(len(cells)), len(cells) * done**3 // SECTOR_BYTES**3):
+                cells[at] |= _some_bits(rng)
             self._written[sector] = cells
             raise PowerLost
 
-    def fail_power_after(self, size_bytes: int, chance: Random) -> None:
+    def fail_power_after(self, size_bytes: int, rng: Random) -> None:
         """Tear the operation that is under way once this many more bytes have been worked on."""
-        self._power = size_bytes, chance
+        self._power = size_bytes, rng
 
     def _spend_power(self, size_bytes: int) -> tuple[int, Random] | None:
         assert self._power
-        left, chance = self._power
-        self._power = (left - size_bytes, chance) if left >= size_bytes else None
-        return None if self._power else (left, chance)
+        left, rng = self._power
+        self._power = (left - size_bytes, rng) if left >= size_bytes else None
+        return None if self._power else (left, rng)
 
-    def rot(self, chance: Random) -> None:
+    def rot(self, rng: Random) -> None:
         """Flip one bit of what has been written."""
         sectors = [self._written[sector] for sector in self.used_sectors() if self._written[sector]]
         if sectors:
-            (cells,) = chance.choices(sectors, [len(cells) for cells in sectors])
-            cells[chance.randrange(len(cells))] ^= 1 << chance.randrange(8)
+            (cells,) = rng.choices(sectors, [len(cells) for cells in sectors])
+            cells[rng.randrange(len(cells))] ^= 1 << rng.randrange(8)
             self.rewrites += 1
 
     def wipe(self) -> None:
@@ -108,5 +108,5 @@ class NorFlash:
         self._written.clear()
 
 
-def _some_bits(chance: Random) -> int:
-    return chance.choice((0, 0xFF, chance.getrandbits(8)))
+def _some_bits(rng: Random) -> int:
+    return rng.choice((0, 0xFF, rng.getrandbits(8)))

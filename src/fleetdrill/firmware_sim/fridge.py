@@ -47,16 +47,16 @@ class Replay:
 @cache
 def _air() -> NDArray[np.float32]:
     """Four days of a fridge's air, from -1 to 1: compressor cycles, doors and defrosts."""
-    chance = Random(0)
+    rng = Random(0)
     knots_s, levels = [0.0], [0.0]
     while knots_s[-1] < _STEPS * _STEP_S:
         knots_s += [
-            on_s := knots_s[-1] + chance.uniform(400, 700),
-            on_s + chance.uniform(900, 1500),
+            on_s := knots_s[-1] + rng.uniform(400, 700),
+            on_s + rng.uniform(900, 1500),
         ]
-        levels += [chance.uniform(-1.0, -0.8), chance.uniform(0.0, 0.15)]
+        levels += [rng.uniform(-1.0, -0.8), rng.uniform(0.0, 0.15)]
     air = np.interp(np.arange(_STEPS) * _STEP_S, knots_s, levels)
-    doors = [(chance.randrange(_STEPS), chance.uniform(0.1, 0.5), 60.0) for _ in range(80)]
+    doors = [(rng.randrange(_STEPS), rng.uniform(0.1, 0.5), 60.0) for _ in range(80)]
     defrosts = [(step, 0.7, 600.0) for step in range(2000, _STEPS, int(8 * 3600 / _STEP_S))]
     for step, height, peak_after_s in doors + defrosts:
         x = np.arange(min(1500, _STEPS - step)) * _STEP_S / peak_after_s
@@ -67,8 +67,8 @@ def _air() -> NDArray[np.float32]:
 @cache
 def _noise(probes: int) -> NDArray[np.float32]:
     """Triangular noise in °C. Each probe's stays the same however many probes there are."""
-    chance = Random(1)
-    pairs = np.frombuffer(chance.randbytes(2 * 4096 * MAX_CHANNELS), np.int8).reshape(-1, 4096, 2)
+    rng = Random(1)
+    pairs = np.frombuffer(rng.randbytes(2 * 4096 * MAX_CHANNELS), np.int8).reshape(-1, 4096, 2)
     pairs_spread = 256 / 6**0.5
     return np.array(pairs[:probes].sum(axis=2) * (_NOISE_CELSIUS / pairs_spread), np.float32)
 
@@ -80,7 +80,7 @@ class Fridge:
         self,
         probes: int,
         limits: Limits,
-        chance: Random,
+        rng: Random,
         spoilage: Sequence[Spoilage] = (),
         replay: Replay | None = None,
     ) -> None:
@@ -88,14 +88,14 @@ class Fridge:
         self.counts_per_degree = scale = TRACE_COUNTS_PER_DEGREE if replay else COUNTS_PER_DEGREE
         self._spoilage = spoilage
         self._replay = replay
-        self._steps_per_s = chance.uniform(0.8, 1.25) / _STEP_S
-        self._first_step = chance.randrange(_STEPS)
+        self._steps_per_s = rng.uniform(0.8, 1.25) / _STEP_S
+        self._first_step = rng.randrange(_STEPS)
         middle, room = (limits.low + limits.high) / 2, min(3.0, (limits.high - limits.low) / 2)
         # The air takes 80% of the room at most, so only narrow limits are within the noise's reach.
         in_range = ceil(limits.low * scale), floor(limits.high * scale)
         self._confined_to = in_range if room < 1 else None
         placements = [
-            (middle + room * chance.uniform(-0.2, 0.2), room * chance.uniform(0.3, 0.6))
+            (middle + room * rng.uniform(-0.2, 0.2), room * rng.uniform(0.3, 0.6))
             for _ in range(probes)
         ]
         # Copies, because views would keep three more arrays alive in every device.

@@ -12,22 +12,32 @@ from fleetdrill.firmware_sim.session import Session
 
 class Modem:
     __slots__ = (
-        "_blockers", "_network_back", "chance", "cloud", "keepalive_s", "link",
-        "loop", "loss_rates", "received_bytes", "sent_bytes", "session", "utc_s",
+        "_blockers",
+        "_network_back",
+        "cloud",
+        "keepalive_s",
+        "link",
+        "loop",
+        "loss_rates",
+        "received_bytes",
+        "rng",
+        "sent_bytes",
+        "session",
+        "utc_s",
     )  # fmt: skip
 
     def __init__(
         self,
         link: Link,
         cloud: Cloud,
-        chance: Random,
+        rng: Random,
         utc_s: Callable[[], float],
         keepalive_s: float,
     ) -> None:
         self.loop = asyncio.get_running_loop()
         self.link = link
         self.cloud = cloud
-        self.chance = chance
+        self.rng = rng
         self.utc_s = utc_s
         self.keepalive_s = keepalive_s
         self.session: Session | None = None
@@ -82,7 +92,7 @@ class Modem:
             session.end()
 
     def loses_packet(self) -> bool:
-        return any(self.chance.random() < rate for rate in self.loss_rates)
+        return any(self.rng.random() < rate for rate in self.loss_rates)
 
     async def wait_for_network(self) -> None:
         """Stands for all the dials that would fail meanwhile."""

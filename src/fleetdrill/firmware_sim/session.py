@@ -76,7 +76,7 @@ class Session:
         modem.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
         if self._has_ended or not modem.has_network:
             raise BrokerError("no answer from the time server")
-        return modem.chance.uniform(asked_s, modem.utc_s())
+        return modem.rng.uniform(asked_s, modem.utc_s())
 
     def publish(self, topic: str, payload: bytes, on_puback: Callback | None = None) -> None:
         size_bytes = len(payload) + MESSAGE_OVERHEAD_BYTES

@@ -16,8 +16,8 @@ from fleetdrill.reports.clauses import (
 )
 from fleetdrill.reports.comparison import Comparison, Side, show_setting
 from fleetdrill.reports.figures import METRICS, show_metric
-from fleetdrill.reports.over_time import Run, over_time_section
-from fleetdrill.reports.page import Cell, Page, Section, tables, write_page
+from fleetdrill.reports.over_time import RunRecord, over_time_section
+from fleetdrill.reports.page import Cell, HtmlPage, Section, tables, write_page
 from fleetdrill.reports.run_report import describe_run
 from fleetdrill.reports.spread import spread_section
 
@@ -66,7 +66,7 @@ def write_comparison_report(
     sides = comparison.runs
     labels = [side.label for side in sides]
     runs = [
-        Run(*each, label, colour)
+        RunRecord(*each, label, colour)
         for each, label, colour in zip(evidence, labels, (ORANGE, BLUE), strict=True)
     ]
     clauses = [
@@ -94,7 +94,7 @@ def write_comparison_report(
     ]
     banners = [verdict_banner(side.verdict, side.clauses, f"{side.label}. ") for side in sides]
     title = " against ".join(label.partition(": ")[2] for label in labels)
-    return write_page(Page("Comparison", title, "Two outage drills", banners, sections), folder)
+    return write_page(HtmlPage("Comparison", title, "Two outage drills", banners, sections), folder)
 
 
 def print_comparison(comparison: Comparison) -> None:

@@ -10,7 +10,7 @@ from fleetdrill.reports.clauses import contract_section, unmet_cell, verdict_ban
 from fleetdrill.reports.figures import figures_of
 from fleetdrill.reports.inputs import input_section
 from fleetdrill.reports.junit import Suite, write_junit
-from fleetdrill.reports.page import Cell, Page, Section, counted, tables, write_page
+from fleetdrill.reports.page import Cell, HtmlPage, Section, counted, tables, write_page
 
 _COMPLETENESS = {
     "sequence": "Completeness is shown by the export's sequence numbers.",
@@ -55,7 +55,7 @@ def _write_page(
     figures = Section("Figures", figures=figures_of(result.metrics))
     sections = [*sections, figures, input_section(result.input), *appendix]
     banner = verdict_banner(result.verdict, result.clauses)
-    write_page(Page(kind, result.input.name, subtitle, [banner], sections), folder)
+    write_page(HtmlPage(kind, result.input.name, subtitle, [banner], sections), folder)
 
 
 def _customers(result: SlaResult) -> Section:

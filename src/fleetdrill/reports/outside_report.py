@@ -10,8 +10,8 @@ from fleetdrill.drills.judging.judge import Outcome
 from fleetdrill.reports.clauses import contract_section, verdict_banner
 from fleetdrill.reports.figures import figures_of
 from fleetdrill.reports.junit import Suite, write_junit
-from fleetdrill.reports.over_time import Run
-from fleetdrill.reports.page import Page, Section, write_page
+from fleetdrill.reports.over_time import RunRecord
+from fleetdrill.reports.page import HtmlPage, Section, write_page
 from fleetdrill.reports.run_report import describe_run
 
 
@@ -24,7 +24,12 @@ def write_report(outcome: Outcome, folder: Path) -> None:
         Section("Figures", figures=figures_of(asdict(result.metrics))),
         Section("Settings", listings=[tomli_w.dumps(result.scenario)]),
     ]
-    banner, about = verdict_banner(result.verdict, result.clauses), describe_run(Run(*outcome))
-    write_page(Page("Drill of an outside backend", result.name, about, [banner], sections), folder)
+    banner, about = (
+        verdict_banner(result.verdict, result.clauses),
+        describe_run(RunRecord(*outcome)),
+    )
+    write_page(
+        HtmlPage("Drill of an outside backend", result.name, about, [banner], sections), folder
+    )
     groups = [Suite(f"{result.name}.{g.name}", g.verdict, g.clauses) for g in result.groups]
     write_junit([Suite(result.name, result.verdict, result.clauses), *groups], folder)

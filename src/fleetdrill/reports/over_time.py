@@ -19,7 +19,7 @@ _OTHER_FAULT_COLOURS = (charts.PURPLE, charts.TEAL, charts.GREEN, charts.INK, ch
 _SHORTEST_RECOVERY_S = 120.0
 
 
-class Run(NamedTuple):
+class RunRecord(NamedTuple):
     """A run as charts show it. One that is alone needs no label."""
 
     result: Result
@@ -38,7 +38,7 @@ class Recovery(NamedTuple):
     lasts_s: float
 
 
-def recovery_of(run: Run) -> Recovery | None:
+def recovery_of(run: RunRecord) -> Recovery | None:
     """From the moment the longest absence, or else the longest fault, begins to end."""
     faults = [fault for fault in run.result.scenario["faults"] for _ in range(fault["times"])]
     spreads_s = [parse_duration(fault.get("returns_over", 0)) for fault in faults]
@@ -55,7 +55,7 @@ def recovery_of(run: Run) -> Recovery | None:
     return Recovery(moment, from_s, lasts_s) if lasts_s > 0 else None
 
 
-def fault_bands(runs: Sequence[Run], origins_s: Sequence[float]) -> list[Band]:
+def fault_bands(runs: Sequence[RunRecord], origins_s: Sequence[float]) -> list[Band]:
     """One band for each kind of fault. A fault that only one of the runs had names that run."""
 
     def placed(fault: FaultSpan, origin_s: float) -> tuple[str, float, float]:
@@ -122,7 +122,7 @@ class _View(NamedTuple):
     origins_s: list[float]
 
 
-def _views(runs: Sequence[Run]) -> list[_View]:
+def _views(runs: Sequence[RunRecord]) -> list[_View]:
     whole = duration_axis(max(run.end_s for run in runs), exact=True)
     views = [_View("The whole drill, from its start", whole, [0.0] * len(runs))]
     recoveries = [recovery for run in runs if (recovery := recovery_of(run))]
@@ -136,7 +136,7 @@ def _views(runs: Sequence[Run]) -> list[_View]:
     return views
 
 
-def _chart(series: _Series, view: _View, runs: Sequence[Run], bands: list[Band]) -> Chart:
+def _chart(series: _Series, view: _View, runs: Sequence[RunRecord], bands: list[Band]) -> Chart:
     traces, highest = [], 0.0
     for run, origin_s in zip(runs, view.origins_s, strict=True):
         at_s, values = series.points(run.details.timeline)
@@ -147,7 +147,7 @@ def _chart(series: _Series, view: _View, runs: Sequence[Run], bands: list[Band])
     return draw(series.title, view.caption, view.axis, series.axis(float(highest)), traces, bands)
 
 
-def over_time_section(runs: Sequence[Run]) -> Section:
+def over_time_section(runs: Sequence[RunRecord]) -> Section:
     views = [(view, fault_bands(runs, view.origins_s)) for view in _views(runs)]
     steps = dict.fromkeys(show_duration(run.details.timeline.step_s) for run in runs)
     unpaced = [run.label for run in runs if run.result.scenario["backend"]["tempo"] == "off"]

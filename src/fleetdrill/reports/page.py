@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     verdict: ClauseVerdict | None = None
 
 
-class Table(NamedTuple):
+class HtmlTable(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     # On a phone a row of words becomes a card, while a grid of figures scrolls sideways.
@@ -42,7 +42,7 @@ class Section(NamedTuple):
     intro: str = ""
     figures: Sequence[Figure] = ()
     charts: Sequence[Chart] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[HtmlTable] = ()
     bullets: Sequence[str] = ()
     listings: Sequence[str] = ()
 
@@ -52,7 +52,7 @@ class Banner(NamedTuple):
     text: str
 
 
-class Page(NamedTuple):
+class HtmlPage(NamedTuple):
     kind: str
     title: str
     subtitle: str
@@ -65,17 +65,17 @@ def tables(
     rows: Sequence[Sequence[Cell | str]],
     is_grid: bool = False,
     most_rows: int | None = MOST_ROWS,
-) -> list[Table]:
+) -> list[HtmlTable]:
     """One table, or none if there are no rows."""
     shown = [[Cell(c) if isinstance(c, str) else c for c in row] for row in rows[:most_rows]]
-    return [Table(headers, shown, is_grid, len(rows) - len(shown))] if rows else []
+    return [HtmlTable(headers, shown, is_grid, len(rows) - len(shown))] if rows else []
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def write_page(page: Page, folder: Path) -> Path:
+def write_page(page: HtmlPage, folder: Path) -> Path:
     here = Path(__file__).parent
     templates = Environment(
         loader=FileSystemLoader(here),

@@ -21,7 +21,7 @@ from fleetdrill.reports.charts import (
     level,
 )
 from fleetdrill.reports.inputs import input_section
-from fleetdrill.reports.page import Banner, Page, Section, counted, tables, write_page
+from fleetdrill.reports.page import Banner, HtmlPage, Section, counted, tables, write_page
 from fleetdrill.units import show_duration
 
 _MOST_SERIES_IN_FULL = 50
@@ -60,7 +60,9 @@ def write_records_report(result: RecordsResult, folder: Path) -> None:
         input_section(result.input),
     ]
     banners = [Banner(None, summary)]
-    page = Page("Cold-chain record", result.input.name, f"In range: {allowed}", banners, sections)
+    page = HtmlPage(
+        "Cold-chain record", result.input.name, f"In range: {allowed}", banners, sections
+    )
     write_page(page, folder)
 
 

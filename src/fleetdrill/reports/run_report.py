@@ -13,8 +13,8 @@ from fleetdrill.checks.truth import read_truth
 from fleetdrill.reports.clauses import contract_section, unmet_cell, verdict_banner
 from fleetdrill.reports.figures import figures_of, show_metric
 from fleetdrill.reports.junit import Suite, write_junit
-from fleetdrill.reports.over_time import Run, over_time_section
-from fleetdrill.reports.page import Cell, Page, Section, counted, tables, write_page
+from fleetdrill.reports.over_time import RunRecord, over_time_section
+from fleetdrill.reports.page import Cell, HtmlPage, Section, counted, tables, write_page
 from fleetdrill.reports.spread import spread_section
 from fleetdrill.reports.story import start_of, story_section, worst_device
 from fleetdrill.units import show_duration
@@ -22,7 +22,7 @@ from fleetdrill.units import show_duration
 
 def write_run_report(result: Result, details: Details, store: Store, folder: Path) -> None:
     """Write report.html and junit.xml into a folder that already holds the run's truth."""
-    run = Run(result, details)
+    run = RunRecord(result, details)
     device, why = worst_device(run)
     (truth,) = read_truth(folder / run_folder.TRUTH, device.device)
     history = device_history(store.ledgers(device.device), store.settings)
@@ -38,12 +38,12 @@ def write_run_report(result: Result, details: Details, store: Store, folder: Pat
         _reproduction(result),
     ]
     banner = verdict_banner(result.verdict, result.clauses)
-    write_page(Page("Outage drill", result.name, describe_run(run), [banner], sections), folder)
+    write_page(HtmlPage("Outage drill", result.name, describe_run(run), [banner], sections), folder)
     groups = [Suite(f"{result.name}.{g.name}", g.verdict, g.clauses) for g in result.groups]
     write_junit([Suite(result.name, result.verdict, result.clauses), *groups], folder)
 
 
-def describe_run(run: Run) -> str:
+def describe_run(run: RunRecord) -> str:
     result, outage_s = run.result, run.result.metrics.longest_outage_s
     return " · ".join(
         (

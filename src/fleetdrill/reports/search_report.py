@@ -17,7 +17,7 @@ from fleetdrill.reports.page import (
     Banner,
     Cell,
     Figure,
-    Page,
+    HtmlPage,
     Section,
     counted,
     tables,
@@ -73,7 +73,7 @@ def write_search_report(result: SearchResult, folder: Path) -> None:
     ]
     subtitle = f"Searched by fleetdrill {result.version} · seed {result.seed}"
     write_page(
-        Page(kind, result.name, subtitle, [Banner(result.verdict, answer)], sections), folder
+        HtmlPage(kind, result.name, subtitle, [Banner(result.verdict, answer)], sections), folder
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fleetdrill.reports.axes import duration_axis, number_axis
 from fleetdrill.reports.charts import INK, Chart, Floats, Trace, draw
 from fleetdrill.reports.figures import METRICS, show_metric
-from fleetdrill.reports.over_time import Run
+from fleetdrill.reports.over_time import RunRecord
 from fleetdrill.reports.page import Section, tables
 
 _CLAUSES = {"live_visible_s": "live_within", "history_complete_s": "history_within"}
@@ -16,14 +16,14 @@ _PERCENTILES = {"Fastest": 0, "Median": 50, "90%": 90, "99%": 99, "Slowest": 100
 _LIMIT_SHOWN_WITHIN = 3
 
 
-def _waits_s(run: Run, metric: str) -> Floats:
+def _waits_s(run: RunRecord, metric: str) -> Floats:
     """In order, for each device that was cut off; infinite if it was not seen to recover."""
     away = [device for device in run.details.devices if device.longest_outage_s]
     waits_s = np.array([getattr(device, metric) for device in away], float)
     return np.sort(np.where(np.isnan(waits_s), np.inf, waits_s))
 
 
-def _chart(metric: str, waits: Sequence[tuple[Run, Floats]]) -> Chart:
+def _chart(metric: str, waits: Sequence[tuple[RunRecord, Floats]]) -> Chart:
     slowest_s = max(float(each[np.isfinite(each)].max(initial=0)) for _, each in waits)
     limits_s = {
         clause.limit
@@ -47,7 +47,7 @@ def _chart(metric: str, waits: Sequence[tuple[Run, Floats]]) -> Chart:
     return draw(METRICS[metric][0], caption, axis, number_axis(100, suffix="%"), traces)
 
 
-def _row(metric: str, run: Run, waits_s: Floats) -> list[str]:
+def _row(metric: str, run: RunRecord, waits_s: Floats) -> list[str]:
     picked = np.percentile(waits_s, list(_PERCENTILES.values()), method="inverted_cdf").tolist()
     return [
         ", ".join(filter(None, (METRICS[metric][0], run.label))),
@@ -56,7 +56,7 @@ def _row(metric: str, run: Run, waits_s: Floats) -> list[str]:
     ]
 
 
-def spread_section(runs: Sequence[Run]) -> Section:
+def spread_section(runs: Sequence[RunRecord]) -> Section:
     charts, rows = [], []
     for metric in _CLAUSES:
         if waits := [(run, waits_s) for run in runs if len(waits_s := _waits_s(run, metric))]:

@@ -14,7 +14,7 @@ from fleetdrill.reports import charts
 from fleetdrill.reports.axes import Axis, duration_axis, number_axis
 from fleetdrill.reports.charts import Band, Chart, Floats, Trace, draw, level
 from fleetdrill.reports.figures import figures_of
-from fleetdrill.reports.over_time import Run
+from fleetdrill.reports.over_time import RunRecord
 from fleetdrill.reports.page import Section, counted, tables
 from fleetdrill.units import show_duration
 
@@ -23,7 +23,7 @@ _GAP_PERIODS = 1.5
 _COUNTS = ("taken", "stored", "lost", "lost_to_power_cuts", "pending", "mistimed")
 
 
-def worst_device(run: Run) -> tuple[DeviceFigures, str]:
+def worst_device(run: RunRecord) -> tuple[DeviceFigures, str]:
     """The device that a failing clause blames, or else the slowest; and why it was chosen."""
     by_id = {device.device: device for device in run.details.devices}
     rank = {"fail": 0, "inconclusive": 1}
@@ -45,7 +45,7 @@ def start_of(result: Result) -> datetime:
 
 
 def story_section(
-    run: Run, device: DeviceFigures, why: str, truth: DeviceTruth, history: DeviceHistory
+    run: RunRecord, device: DeviceFigures, why: str, truth: DeviceTruth, history: DeviceHistory
 ) -> Section:
     start_s = start_of(run.result).timestamp()
     figures = asdict(device) | {f"readings_{name}": getattr(device, name) for name in _COUNTS}
@@ -114,7 +114,9 @@ def _channel(result: Result, truth: DeviceTruth) -> int:
     return int(np.ptp(celsius, axis=0).argmax()) if len(celsius) else 0
 
 
-def _charts(run: Run, truth: DeviceTruth, history: DeviceHistory, start_s: float) -> list[Chart]:
+def _charts(
+    run: RunRecord, truth: DeviceTruth, history: DeviceHistory, start_s: float
+) -> list[Chart]:
     channel, period_s = _channel(run.result, truth), truth.boots[0].period_s
     by_boot = {(readings.generation, readings.boot): readings for readings in history.boots}
     true_parts, wait_parts = [], []

@@ -9,7 +9,7 @@ from fleetdrill.reports.charts import Chart, Trace, draw
 from fleetdrill.reports.clauses import unmet_cell
 from fleetdrill.reports.comparison import show_setting
 from fleetdrill.reports.figures import METRICS, show_metric
-from fleetdrill.reports.page import Cell, Table, counted, tables
+from fleetdrill.reports.page import Cell, HtmlTable, counted, tables
 from fleetdrill.search.result import Settings, Trial
 
 Metric = Literal["peak_messages_per_s", "history_complete_s"]
@@ -35,7 +35,7 @@ def trial_cells(trial: Trial) -> list[Cell | str]:
     return [Cell(verdict=trial.verdict), *figures, unmet_cell(trial.clauses)]
 
 
-def trial_tables(trials: Sequence[Trial]) -> list[Table]:
+def trial_tables(trials: Sequence[Trial]) -> list[HtmlTable]:
     rows = [
         [Cell(f"seed {trial.seed}", assignments(trial.settings)), *trial_cells(trial)]
         for trial in trials

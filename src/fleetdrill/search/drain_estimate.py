@@ -36,7 +36,7 @@ class _Traffic:
         return dark_s * self.history_per_s + 1
 
 
-class Physics:
+class DrainEstimate:
     """Rates and backlogs are in messages."""
 
     def __init__(self, scenario: Scenario) -> None:

@@ -14,7 +14,7 @@ from fleetdrill.drills.scenario.tables import Fleet
 from fleetdrill.errors import BadInput, CouldNotRun
 from fleetdrill.search.fingerprint import code_fingerprint
 from fleetdrill.search.result import Trial
-from fleetdrill.search.stopping import Bounds, CannotWin, Referee
+from fleetdrill.search.stopping import Bounds, CannotWin, EarlyStop
 
 
 class Job(msgspec.Struct):
@@ -74,7 +74,7 @@ def compute(job: Job) -> Trial:
 
 def _play(source: Source, bounds: Bounds) -> Trial:
     try:
-        result = run_drill(source, Options(on_world=lambda world: Referee(world, bounds))).result
+        result = run_drill(source, Options(on_world=lambda world: EarlyStop(world, bounds))).result
     except CannotWin as stop:
         return Trial(
             settings={},

@@ -9,7 +9,7 @@ from fleetdrill.drills.scenario.faults import Absence, Blackhole, Outage
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.errors import BadInput
-from fleetdrill.search.drain_estimate import Physics
+from fleetdrill.search.drain_estimate import DrainEstimate
 from fleetdrill.search.ranges import DURATION, NUMBER, WHOLE, parse_between, significant
 from fleetdrill.search.result import LimitName, Settings
 from fleetdrill.units import spell_duration
@@ -21,7 +21,7 @@ CAPACITY_REACH = 16
 
 
 @dataclass
-class Dial:
+class LimitParameter:
     name: LimitName
     current: float
     low: float
@@ -39,7 +39,7 @@ def _readings_per_s(scenario: Scenario) -> float:
     return sum(group.devices * group.probes / group.sample_every for group in scenario.all_groups)
 
 
-def _outage(scenario: Scenario) -> Dial:
+def _outage(scenario: Scenario) -> LimitParameter:
     outages: dict[int, Absence] = {
         number: fault
         for number, fault in enumerate(scenario.faults)
@@ -54,7 +54,7 @@ def _outage(scenario: Scenario) -> Dial:
         step_s = 60 if seconds > 3600 else 1
         return max(1, round(seconds / step_s)) * step_s
 
-    return Dial(
+    return LimitParameter(
         "outage",
         lasts_s,
         min(lasts_s, SHORTEST_OUTAGE_S),
@@ -64,7 +64,7 @@ def _outage(scenario: Scenario) -> Dial:
     )
 
 
-def _devices(scenario: Scenario) -> Dial:
+def _devices(scenario: Scenario) -> LimitParameter:
     count, sizes = scenario.device_count, [group.devices for group in scenario.groups]
 
     def settings(devices: float) -> Settings:
@@ -76,12 +76,12 @@ def _devices(scenario: Scenario) -> Dial:
         }
 
     readings = _readings_per_s(scenario) * max(scenario.faults_over_s, scenario.at_least, 1)
-    return Dial(
+    return LimitParameter(
         "devices", count, 1, round(count * max(2, MOST_READINGS / readings)), settings, round
     )
 
 
-def _capacity(scenario: Scenario) -> Dial:
+def _capacity(scenario: Scenario) -> LimitParameter:
     """Both of the backend's rates move together, as on a faster or a slower machine."""
     messages, readings = scenario.backend.messages_per_s, scenario.backend.readings_per_s
 
@@ -91,9 +91,11 @@ def _capacity(scenario: Scenario) -> Dial:
             "backend.readings_per_s": significant(readings * messages_per_s / messages, 6),
         }
 
-    ends = messages, Physics(scenario).live_per_s
+    ends = messages, DrainEstimate(scenario).live_per_s
     low, high = significant(min(ends) / CAPACITY_REACH), significant(max(ends) * CAPACITY_REACH)
-    return Dial("capacity", messages, low, high, settings, significant, more_is_harder=False)
+    return LimitParameter(
+        "capacity", messages, low, high, settings, significant, more_is_harder=False
+    )
 
 
 _DIALS = {
@@ -103,36 +105,38 @@ _DIALS = {
 }
 
 
-def dial_for(name: LimitName, source: Source, range_text: str | None) -> Dial:
+def dial_for(name: LimitName, source: Source, range_text: str | None) -> LimitParameter:
     build, scale = _DIALS[name]
-    dial = build(source.scenario())
+    parameter = build(source.scenario())
     if range_text is None:
-        dial.low, dial.high = (_furthest_valid(dial, source, end) for end in (dial.low, dial.high))
-        return dial
+        parameter.low, parameter.high = (
+            _furthest_valid(parameter, source, end) for end in (parameter.low, parameter.high)
+        )
+        return parameter
     option = f"--{name} {range_text}"
     between = parse_between(range_text, scale, option)
     for end in (between.low, between.high):
-        if refusal := _refusal(dial, source, end):
+        if refusal := _refusal(parameter, source, end):
             raise BadInput(f"{option}: {refusal}")
-    dial.low, dial.high = between.low, between.high
-    return dial
+    parameter.low, parameter.high = between.low, between.high
+    return parameter
 
 
-def _refusal(dial: Dial, source: Source, value: float) -> str:
+def _refusal(parameter: LimitParameter, source: Source, value: float) -> str:
     if value <= 0:
         return "the range must start above 0"
     try:
-        source.with_settings(dial.settings(value)).scenario()
+        source.with_settings(parameter.settings(value)).scenario()
     except BadInput as error:
         return str(error)
     return ""
 
 
-def _furthest_valid(dial: Dial, source: Source, end: float) -> float:
+def _furthest_valid(parameter: LimitParameter, source: Source, end: float) -> float:
     """A fault that names three devices rules out a fleet of two, and so on."""
-    if not _refusal(dial, source, end):
+    if not _refusal(parameter, source, end):
         return end
-    valid = dial.current
-    while (middle := dial.rounded(sqrt(valid * end))) not in (valid, end):
-        valid, end = (valid, middle) if _refusal(dial, source, middle) else (middle, end)
+    valid = parameter.current
+    while (middle := parameter.rounded(sqrt(valid * end))) not in (valid, end):
+        valid, end = (valid, middle) if _refusal(parameter, source, middle) else (middle, end)
     return valid

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import sqrt
 
 from fleetdrill.checks.verdict import Verdict
-from fleetdrill.search.limit_parameters import Dial, dial_for
+from fleetdrill.search.limit_parameters import LimitParameter, dial_for
 from fleetdrill.search.margins import unkept
 from fleetdrill.search.result import Limit, LimitName, LimitsResult, Probe, Trial
 from fleetdrill.search.runner import Ticket
@@ -17,14 +17,14 @@ LAG_WORTH_A_WARNING_S = 60.0
 
 
 class _Bracket:
-    def __init__(self, dial: Dial, precision: float) -> None:
-        self.dial = dial
+    def __init__(self, parameter: LimitParameter, precision: float) -> None:
+        self.parameter = parameter
         self._precision = precision
-        self.limit = Limit(dial.name, (dial.low, dial.high), None, None, [], [])
+        self.limit = Limit(parameter.name, (parameter.low, parameter.high), None, None, [], [])
 
     def next_value(self) -> float | None:
-        dial, holds, fails = self.dial, self.limit.holds_at, self.limit.fails_at
-        harder = STRIDE if dial.more_is_harder else 1 / STRIDE
+        parameter, holds, fails = self.parameter, self.limit.holds_at, self.limit.fails_at
+        harder = STRIDE if parameter.more_is_harder else 1 / STRIDE
         if holds is not None and fails is not None:
             if max(holds, fails) <= min(holds, fails) * (1 + self._precision):
                 return None
@@ -32,8 +32,8 @@ class _Bracket:
         elif holds is not None:
             wanted = holds * harder
         else:
-            wanted = dial.current if fails is None else fails / harder
-        value = dial.nearest(wanted)
+            wanted = parameter.current if fails is None else fails / harder
+        value = parameter.nearest(wanted)
         return None if value in (holds, fails) else value
 
     def learn(self, value: float, trial: Trial) -> None:
@@ -67,7 +67,10 @@ def find_limits(
 
     def advance(bracket: _Bracket) -> None:
         if (value := bracket.next_value()) is not None:
-            under_way[bracket] = value, runner.start(source, bracket.dial.settings(value), bounds)
+            under_way[bracket] = (
+                value,
+                runner.start(source, bracket.parameter.settings(value), bounds),
+            )
 
     for bracket in brackets:
         advance(bracket)

@@ -25,7 +25,7 @@ def _least(trials: list[Trial], doubt: Callable[[Trial], float], slack: float) -
     return [trial for trial, each in zip(trials, doubts, strict=True) if each <= allowed]
 
 
-class Standings:
+class Ranking:
     """Ceilings keep a winner clear of its limits. They order the passing trials and bar none."""
 
     def __init__(self, space: Space) -> None:

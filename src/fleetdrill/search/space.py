@@ -16,7 +16,7 @@ from fleetdrill.backend.tempo import SLOWEST_RATE_PER_S
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import DAY_S, Scenario
 from fleetdrill.errors import BadInput
-from fleetdrill.search.drain_estimate import Physics
+from fleetdrill.search.drain_estimate import DrainEstimate
 from fleetdrill.search.keys import everywhere, look_up
 from fleetdrill.search.ranges import DURATION, NUMBER, Between, Scale, Values
 from fleetdrill.search.result import Goal, Settings
@@ -67,30 +67,32 @@ class Space:
                 raise BadInput(f"--vary {key}: tune keeps the contract and the faults; use sweep")
         self._source, self.goal = source, goal
         self.scenario = source.scenario()
-        self.physics = Physics(self.scenario)
-        if not self.physics.backlog:
+        self.estimate = DrainEstimate(self.scenario)
+        if not self.estimate.backlog:
             raise BadInput(f"{source.name} has no outage, so there is no drain to tune")
         self._varied = varied
         self._others = {key: values for key, values in varied.items() if key not in _PACING}
         history_s = self.scenario.sla.history_within
         self.long_drain_allowed_s = inf if history_s is None else LONG_OUTAGE_SHARE * history_s
-        longest = self._longest_span_s(self.physics, 1.0) * 2 / self._shortest_span_s(self.physics)
+        longest = (
+            self._longest_span_s(self.estimate, 1.0) * 2 / self._shortest_span_s(self.estimate)
+        )
         self._reach = {
             "stretch": (0.01, max(4.0, longest) if goal == "fastest" else 1.0),
             "shape": (0.01, 200.0),
             "busy_share": (0.1, 1.0),
         }
 
-    def _shortest_span_s(self, physics: Physics) -> float:
-        return physics.shortest_drain_s or _BLIND_SHARE * self.scenario.patience_s
+    def _shortest_span_s(self, estimate: DrainEstimate) -> float:
+        return estimate.shortest_drain_s or _BLIND_SHARE * self.scenario.longest_wait_s
 
-    def _longest_span_s(self, physics: Physics, shape: float) -> float:
+    def _longest_span_s(self, estimate: DrainEstimate, shape: float) -> float:
         """The slowest drain that still ends in time, in the scenario and after the long outage."""
-        jitter, sending = min(1, shape), min(1, 1 / shape) / physics.mean_backlog
-        span_s = self.scenario.patience_s / (jitter + sending * physics.largest_backlog)
+        jitter, sending = min(1, shape), min(1, 1 / shape) / estimate.mean_backlog
+        span_s = self.scenario.longest_wait_s / (jitter + sending * estimate.largest_backlog)
         if self.scenario.sla.no_loss_for is not None:
-            allowed_s = min(self.long_drain_allowed_s, self.scenario.patience_s)
-            span_s = min(span_s, allowed_s / (jitter + sending * physics.largest_long_backlog))
+            allowed_s = min(self.long_drain_allowed_s, self.scenario.longest_wait_s)
+            span_s = min(span_s, allowed_s / (jitter + sending * estimate.largest_long_backlog))
         return _PLANNED_SHARE * span_s
 
     def moved(self, point: Point, axis: str, factor: float) -> Point:
@@ -130,14 +132,16 @@ class Space:
             key: values.nearest(point[key]) if isinstance(values, Between) else values[point[key]]
             for key, values in self._others.items()
         }
-        physics = Physics(self._with(everywhere(self._source, others))) if others else self.physics
+        estimate = (
+            DrainEstimate(self._with(everywhere(self._source, others))) if others else self.estimate
+        )
         shape = point["shape"]
         span_s = point["stretch"] * (
-            self._shortest_span_s(physics)
+            self._shortest_span_s(estimate)
             if self.goal == "fastest"
-            else self._longest_span_s(physics, shape)
+            else self._longest_span_s(estimate, shape)
         )
-        tempo = self._allowed(TEMPO, physics.mean_backlog / (span_s * min(1, 1 / shape)))
+        tempo = self._allowed(TEMPO, estimate.mean_backlog / (span_s * min(1, 1 / shape)))
         rate = FASTEST_TEMPO_PER_S if isinstance(tempo, str) else tempo
         busy = self._allowed(BUSY, max(rate * point["busy_share"], min(rate, SLOWEST_RATE_PER_S)))
         jitter = self._allowed(JITTER, span_s * min(1, shape))
@@ -164,8 +168,8 @@ class Space:
         backend = scenario.backend
         if scenario.sla.no_loss_for is None:
             return 0.0
-        physics = Physics(scenario) if self._others else self.physics
+        estimate = DrainEstimate(scenario) if self._others else self.estimate
         own_s = max(group.firmware.jitter for group in scenario.all_groups)
         tempo = inf if backend.tempo is None else backend.tempo
-        sending_s = physics.largest_long_backlog / tempo if tempo else inf
+        sending_s = estimate.largest_long_backlog / tempo if tempo else inf
         return (own_s if backend.jitter is None else backend.jitter) + sending_s

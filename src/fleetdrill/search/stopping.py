@@ -38,7 +38,7 @@ class CannotWin(Exception):
         self.clause = clause
 
 
-class Referee:
+class EarlyStop:
     def __init__(self, world: World, bounds: Bounds) -> None:
         self._world = world
         self._bounds = bounds
@@ -63,7 +63,7 @@ class Referee:
         world, bounds = self._world, self._bounds
         now_s = int(world.loop.time())
         messages = world.cloud.arrivals_between(now_s - PEAK_WINDOW_S, now_s)
-        lags_s = [lag_s for _, lag_s in world.witness.lags_s[self._lags_seen :]]
+        lags_s = [lag_s for _, lag_s in world.observer.lags_s[self._lags_seen :]]
         self._lags_seen += len(lags_s)
         load: tuple[tuple[str, float | None, float, Unit], ...] = (
             (
@@ -81,7 +81,7 @@ class Referee:
 
     def _check_live(self, bound_s: float) -> None:
         now_s = self._world.loop.time()
-        for watch in self._world.witness.watches.values():
+        for watch in self._world.observer.watches.values():
             if watch.awaited_s + bound_s < now_s:
                 back = watch.returns[len(watch.seen_s)]
                 if back.until_s - back.at_s >= bound_s:
@@ -90,7 +90,7 @@ class Referee:
     def _check_history(self, bound_s: float) -> None:
         """Ask the store, not the device, whose acknowledgement may only be late."""
         world = self._world
-        watch = max(world.witness.watches.values(), key=_unreleased)
+        watch = max(world.observer.watches.values(), key=_unreleased)
         due_s = [back.at_s for back in watch.returns if back.at_s + bound_s < world.loop.time()]
         if not due_s or not (boot := watch.device.running):
             return

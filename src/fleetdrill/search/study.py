@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import TrialState
 
 from fleetdrill.search.margins import drain_of, peak_of, unkept
-from fleetdrill.search.ranking import PEAK, Standings
+from fleetdrill.search.ranking import PEAK, Ranking
 from fleetdrill.search.result import Trial
 from fleetdrill.search.runner import Ticket
 from fleetdrill.search.session import Session
@@ -41,13 +41,13 @@ class _Asked(NamedTuple):
 
 
 class Study:
-    def __init__(self, session: Session, space: Space, standings: Standings) -> None:
+    def __init__(self, session: Session, space: Space, ranking: Ranking) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         seed = session.scenario.seed % 2**32
         # One axis at a time, because the ranges narrow as the search goes on.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2, multivariate=False)
         self._study = optuna.create_study(sampler=sampler)
-        self._session, self._space, self._standings = session, space, standings
+        self._session, self._space, self._ranking = session, space, ranking
         self._has_peak_limit = session.scenario.sla.peak_messages_per_s is not None
         opening = (
             _GENTLEST
@@ -76,7 +76,7 @@ class Study:
     def retreat(self, rejected: Trial, trials: int, slower: bool) -> None:
         """Try the same shape a little way back. Under a peak limit, a correction does it better."""
         point = self._point_of(rejected)
-        if point and not (slower and set(self._standings.ceilings) == {PEAK}):
+        if point and not (slower and set(self._ranking.ceilings) == {PEAK}):
             for factor in _RETREATS[:trials]:
                 stretch = factor if slower else 1 / factor
                 self._opening.append(self._space.moved(point, "stretch", stretch))
@@ -96,7 +96,7 @@ class Study:
         return next((point for point, tried in self._points if tried is trial), None)
 
     def _ask(self) -> None:
-        leader = self._standings.leader()
+        leader = self._ranking.leader()
         if self._opening:
             point = self._opening.popleft()
             if point is None:
@@ -132,15 +132,15 @@ class Study:
         sla = self._session.scenario.sla
         if self._space.goal == "fastest":
             return Bounds(sla.peak_messages_per_s, sla.peak_lag, sla.live_within, drain_of(leader))
-        peak = peak_of(leader) + self._standings.peak_noise_per_s
+        peak = peak_of(leader) + self._ranking.peak_noise_per_s
         return Bounds(peak, sla.peak_lag, sla.live_within, sla.history_within)
 
     def _neighbourhood(self, leader: Trial | None) -> dict[str, tuple[float, float]]:
         """A leader that fills the load limits leaves little to gain, and that little is near it."""
         if leader is None or self._space.goal == "gentlest":
             return {"stretch": (0.25, 4.0)}
-        ceiling = self._standings.ceilings.get(PEAK, inf)
-        shortest_s = self._space.physics.shortest_drain_s or 0.0
+        ceiling = self._ranking.ceilings.get(PEAK, inf)
+        shortest_s = self._space.estimate.shortest_drain_s or 0.0
         if self._load(peak_of(leader)) > _FULL_SHARE * self._load(
             ceiling
         ) or shortest_s > _FULL_SHARE * drain_of(leader):
@@ -148,23 +148,23 @@ class Study:
         return {"stretch": (0.2, 1.2)}
 
     def _load(self, peak_per_s: float) -> float:
-        return peak_per_s - self._space.physics.live_per_s
+        return peak_per_s - self._space.estimate.live_per_s
 
     def _correction(self, leader: Trial | None) -> Point | None:
         """The finished trial that would drain soonest if it were stretched to just fit the peak."""
-        standings = self._standings
-        ceiling = standings.ceilings.get(PEAK)
+        ranking = self._ranking
+        ceiling = ranking.ceilings.get(PEAK)
         if ceiling is None or self._space.goal != "fastest":
             return None
         # Aimed at the ceiling itself, every other correction would land just above it.
-        if (room := self._load(ceiling - standings.peak_noise_per_s / 2)) <= 0:
+        if (room := self._load(ceiling - ranking.peak_noise_per_s / 2)) <= 0:
             return None
         soonest_s, chosen = drain_of(leader) * (1 - _WORTHWHILE_GAIN) if leader else inf, None
         for number, (_, trial) in enumerate(self._points):
             sound = trial.clauses and set(unkept(trial)) <= {PEAK}
             if sound and (number, ceiling) not in self._corrected:
                 factor = self._load(peak_of(trial)) / room
-                if 0 < drain_of(trial) * factor < soonest_s and not standings.too_slow_by(trial):
+                if 0 < drain_of(trial) * factor < soonest_s and not ranking.too_slow_by(trial):
                     soonest_s, chosen = drain_of(trial) * factor, (number, factor)
         if chosen is None:
             return None
@@ -174,8 +174,8 @@ class Study:
 
     def _learn(self) -> None:
         ticket, proposal = self._under_way.popleft()
-        trial, standings = self._session.runner.result(ticket), self._standings
-        standings.trials.append(trial)
+        trial, ranking = self._session.runner.result(ticket), self._ranking
+        ranking.trials.append(trial)
         if proposal is None:
             return
         self._points.append((proposal.params, trial))
@@ -184,5 +184,5 @@ class Study:
             proposal.set_constraint("contract", _UNMEASURED)
             self._study.tell(proposal, state=TrialState.PRUNED)
         else:
-            proposal.set_constraint("contract", standings.violation(trial))
-            self._study.tell(proposal, min(standings.objective(trial), _UNMEASURED))
+            proposal.set_constraint("contract", ranking.violation(trial))
+            self._study.tell(proposal, min(ranking.objective(trial), _UNMEASURED))

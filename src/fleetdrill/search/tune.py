@@ -17,7 +17,7 @@ from fleetdrill.search.margins import (
     worst_margins,
 )
 from fleetdrill.search.ranges import Values
-from fleetdrill.search.ranking import Standings
+from fleetdrill.search.ranking import Ranking
 from fleetdrill.search.result import Confirmation, Goal, Trial, TuneResult
 from fleetdrill.search.session import Session
 from fleetdrill.search.space import BUSY, LONG_OUTAGE_SHARE, Space
@@ -34,8 +34,8 @@ _RESERVED_SHARE, _MOST_RESERVED, _TRIALS_A_RETREAT = 1 / 4, 8, 2
 class _Tuning:
     def __init__(self, session: Session, space: Space, trials: int) -> None:
         self._session, self._space, self._trials = session, space, trials
-        self._standings = Standings(space)
-        self._study = Study(session, space, self._standings)
+        self._ranking = Ranking(space)
+        self._study = Study(session, space, self._ranking)
         # A seed that has rejected one favourite has steered the search, so none is used twice.
         seed = session.scenario.seed
         self._seeds = count(seed + 1) if seed < 2**62 else count(seed - 1, -1)
@@ -48,11 +48,11 @@ class _Tuning:
         return self._trials - self._study.asked
 
     def find_winner(self) -> Trial | None:
-        standings = self._standings
+        ranking = self._ranking
         self._study.advance(self._trials - min(int(self._trials * _RESERVED_SHARE), _MOST_RESERVED))
-        if standings.leader() is None:
+        if ranking.leader() is None:
             self._study.advance(self._trials_left)
-        while (favourite := standings.favourite()) and self._is_worth_confirming(favourite):
+        while (favourite := ranking.favourite()) and self._is_worth_confirming(favourite):
             confirmation = Confirmation(favourite.settings, self._on_fresh_seeds(favourite))
             self._confirmations.append(confirmation)
             confirmation.rejected_because = self._seeds_objection(favourite, confirmation)
@@ -84,12 +84,12 @@ class _Tuning:
         return [runner.result(ticket) for ticket in tickets]
 
     def _seeds_objection(self, favourite: Trial, confirmation: Confirmation) -> str:
-        standings = self._standings
-        seemed_clear = not standings.too_close_by(favourite)
-        self._thin = standings.allow_for_seeds(favourite, confirmation.fresh_seeds)
+        ranking = self._ranking
+        seemed_clear = not ranking.too_close_by(favourite)
+        self._thin = ranking.allow_for_seeds(favourite, confirmation.fresh_seeds)
         for trial in confirmation.fresh_seeds:
             if trial.verdict != "pass":
-                standings.rejected.append(favourite.settings)
+                ranking.rejected.append(favourite.settings)
                 return f"seed {trial.seed} did not keep {', '.join(unkept(trial))}"
         # A thin margin sends the search back once; if it finds nothing clearer, this one returns.
         if self._thin and seemed_clear and len(self._confirmations) < MOST_CONFIRMATIONS - 1:
@@ -110,8 +110,8 @@ class _Tuning:
         self._long_outages.append(judged := self._as_long_outage(long))
         if judged.verdict == "pass":
             return ""
-        self._standings.rejected.append(favourite.settings)
-        self._standings.allow_for_long_outage(favourite, long)
+        self._ranking.rejected.append(favourite.settings)
+        self._ranking.allow_for_long_outage(favourite, long)
         after = f"after {show_duration(dark_s)} dark"
         if long.history_complete_s is None:
             return f"{after}, history was never whole"
@@ -143,7 +143,7 @@ class _Tuning:
         return replace(long, verdict=overall(asked), clauses=asked)
 
     def result(self, winner: Trial | None) -> TuneResult:
-        trials, confirmations = self._standings.trials, self._confirmations
+        trials, confirmations = self._ranking.trials, self._confirmations
         miss, margins = None, []
         if winner:
             margins = worst_margins([winner, *confirmations[-1].fresh_seeds])
@@ -152,7 +152,7 @@ class _Tuning:
             miss = nearest_miss(self._long_outages or failed_seeds or trials)
         undecided = miss is not None and miss.trial.verdict == "inconclusive"
         verdict: Verdict = "pass" if winner else "inconclusive" if undecided else "fail"
-        shortest_s = self._space.physics.shortest_drain_s
+        shortest_s = self._space.estimate.shortest_drain_s
         return TuneResult(
             **self._session.heading(verdict, self._notes(winner)),
             goal=self._space.goal,
@@ -167,9 +167,9 @@ class _Tuning:
         )
 
     def _notes(self, winner: Trial | None) -> list[str]:
-        physics, notes = self._space.physics, []
-        if physics.shortest_drain_s is None:
-            live = show_figure(physics.live_per_s, "per_second")
+        estimate, notes = self._space.estimate, []
+        if estimate.shortest_drain_s is None:
+            live = show_figure(estimate.live_per_s, "per_second")
             notes.append(f"Live messages alone, at {live}, leave no room under the load limits.")
         if winner is None:
             return notes

@@ -94,7 +94,7 @@ async def _serve(deployment: Deployment) -> None:
         async with asyncio.TaskGroup() as tasks:
             jobs = [backend.run(), upkeep.run(), vitals.watch(backend, upkeep, presence)]
             if not config.writer_name:
-                jobs.append(events.run(backend.troubles))
+                jobs.append(events.run(backend.health))
             running = [tasks.create_task(job) for job in jobs]
             running.append(tasks.create_task(_announce(backend, deployment)))
             await signalled.wait()

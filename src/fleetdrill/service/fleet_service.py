@@ -13,7 +13,7 @@ from math import inf
 from pathlib import Path
 from random import Random
 
-from fleetdrill.backend.server_health import Troubles
+from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.credentials import Credentials, read_secret
 from fleetdrill.broker.paho_transport import PahoTransport
@@ -169,7 +169,7 @@ class _ReportingTransport:
 
     def __init__(self, transport: PahoTransport) -> None:
         self._transport = transport
-        self._troubles = Troubles()
+        self._health = ServerHealth()
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -177,7 +177,7 @@ class _ReportingTransport:
         try:
             connection = await self._transport.connect(client_id, on_message, on_lost, will)
         except BrokerError as error:
-            self._troubles.report("broker", error)
+            self._health.report("broker", error)
             raise
-        self._troubles.clear("broker")
+        self._health.clear("broker")
         return connection

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from fleetdrill.backend.ledger import StreamLedger, readable_block
-from fleetdrill.backend.presence import SILENT_AFTER_S, patience_s
+from fleetdrill.backend.presence import SILENT_AFTER_S, silence_limit_s
 from fleetdrill.backend.readings import Readings, device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.errors import BadInput
@@ -143,7 +143,7 @@ def account_for(store: Store, device: str, period: Period) -> DeviceAccount:
             )
             _account_for_blocks(account, ledger, own, dict(repeats), period)
         newest_s = max((float(boot.time_s.max()) for boot in boots), default=0.0)
-        slack_s = patience_s(SILENT_AFTER_S, max(map(store.live_period_s, keys.values())))
+        slack_s = silence_limit_s(SILENT_AFTER_S, max(map(store.live_period_s, keys.values())))
         if newest_s + slack_s < period.end_s < inf:
             account.unheard_since = moment(newest_s)
         for boot in boots:

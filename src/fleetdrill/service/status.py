@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fleetdrill.backend.events import buffer_state
 from fleetdrill.backend.ledger import StreamLedger, readable_block
-from fleetdrill.backend.presence import patience_s, unended_silences
+from fleetdrill.backend.presence import silence_limit_s, unended_silences
 from fleetdrill.backend.readings import Readings, device_history
 from fleetdrill.backend.store import BLOCK_COLUMNS, LIVE_COLUMNS, Store
 from fleetdrill.backend.writing import lost_blocks
@@ -79,7 +79,7 @@ def _device_status(store: Store, device: str, now_s: float, silent_after_s: floa
         # The buffer fills from the last block that was acknowledged, whatever came live since.
         filling_since_s = _run_end_s(boots, acknowledged[-1], None)
         overwrites_in_s = round(filling_since_s + tail.hello.holds_s - now_s, 1)
-    is_dark = now_s - heard_s[key] > patience_s(silent_after_s, store.live_period_s(key))
+    is_dark = now_s - heard_s[key] > silence_limit_s(silent_after_s, store.live_period_s(key))
     return DeviceStatus(
         device,
         moment(heard_s[key]) if is_dark else None,

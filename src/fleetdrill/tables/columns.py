@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.tables.sheets import CONTINUED, Page, Sheet, cell_names, connect
+from fleetdrill.tables.sheets import CONTINUED, Sheet, Worksheet, cell_names, connect
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -83,7 +83,7 @@ def read_columns(
 
 
 def _read_page(
-    page: Page, width: int, requests: Sequence[Request]
+    page: Worksheet, width: int, requests: Sequence[Request]
 ) -> tuple[Indexes, list[_PageColumn]]:
     parts = [_parts_sql(index, request) for index, request in enumerate(requests)]
     selection = ", ".join([*parts, _shape_sql(width)])

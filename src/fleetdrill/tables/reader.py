@@ -96,7 +96,7 @@ def _tidy_label(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
 
 
-class Table:
+class DataFile:
     """Columns by role, each to be taken once. Use it inside `reading`."""
 
     def __init__(self, path: Path, needs: Needs, options: TableOptions) -> None:

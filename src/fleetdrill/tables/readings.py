@@ -12,7 +12,7 @@ from fleetdrill.errors import BadInput
 from fleetdrill.tables.columns import Floats, Indexes
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import Input, Table, reading
+from fleetdrill.tables.reader import DataFile, Input, reading
 from fleetdrill.tables.zones import ZONE_ADVICE
 
 
@@ -49,7 +49,7 @@ class Export:
 def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
     """Values are read as temperatures only if `needs` requires them."""
     with reading(path):
-        table = Table(path, needs, options)
+        table = DataFile(path, needs, options)
 
         def has(role: str) -> bool:
             return role in needs.required or table.has(role)
@@ -74,7 +74,7 @@ def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
         )
 
 
-def _combined(table: Table, roles: list[str]) -> tuple[Indexes, list[dict[str, str]]]:
+def _combined(table: DataFile, roles: list[str]) -> tuple[Indexes, list[dict[str, str]]]:
     """A code for each row's combination of labels, and the labels of each code."""
     codes: Indexes = np.zeros(table.input.rows, np.int32)
     combinations: list[dict[str, str]] = [{}]
@@ -89,7 +89,7 @@ def _combined(table: Table, roles: list[str]) -> tuple[Indexes, list[dict[str, s
     return codes, combinations
 
 
-def _series(table: Table, roles: list[str]) -> tuple[Indexes, list[Probe]]:
+def _series(table: DataFile, roles: list[str]) -> tuple[Indexes, list[Probe]]:
     codes, labels = _combined(table, roles)
     probes = [Probe(label.get("device", ""), label.get("channel", "")) for label in labels]
     spellings: dict[str, Probe] = {}
@@ -100,7 +100,7 @@ def _series(table: Table, roles: list[str]) -> tuple[Indexes, list[Probe]]:
 
 
 def _members(
-    table: Table, series: Indexes, probes: list[Probe], as_celsius: bool
+    table: DataFile, series: Indexes, probes: list[Probe], as_celsius: bool
 ) -> Iterator[Member]:
     order = np.argsort(series, kind="stable").astype(np.int32)
     rows_of = np.split(order, np.cumsum(np.bincount(series))[:-1])

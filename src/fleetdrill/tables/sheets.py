@@ -31,7 +31,7 @@ _SPARE_CELLS = 2
 Row = list[str]
 
 
-class Page(NamedTuple):
+class Worksheet(NamedTuple):
     sql: str  # a table with the text columns c0, c1, ...
     parameters: list[object]
     staged: Path | None = None  # a scratch file to delete after use
@@ -42,7 +42,7 @@ class Sheet:
     """One way to see a file as rows. `pages` takes the first row, the width and a folder."""
 
     head: list[Row]
-    pages: Callable[[int, int, Path], Iterator[Page]]
+    pages: Callable[[int, int, Path], Iterator[Worksheet]]
     name: str | None = None  # of a worksheet
     row_word: str = "line"
     first_number: int = 1  # what people call head[0]
@@ -82,12 +82,12 @@ def _split(line: str, separator: str) -> Row:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def _staged(text: str, separator: str, width: int, scratch: Path) -> Page:
+def _staged(text: str, separator: str, width: int, scratch: Path) -> Worksheet:
     """Lines without quotes, one row each, which DuckDB cannot read in any other way."""
     staged = scratch / uuid4().hex
     staged.write_bytes(text.encode())
     columns = dict.fromkeys(cell_names(width), "VARCHAR")
-    return Page(
+    return Worksheet(
         "read_csv(?, delim=?, columns=?, quote='', escape='', new_line='\\n', header=false,"
         " auto_detect=false, null_padding=true, strict_mode=false, hive_partitioning=false)",
         [glob.escape(str(staged)), separator, columns],
@@ -95,7 +95,7 @@ def _staged(text: str, separator: str, width: int, scratch: Path) -> Page:
     )
 
 
-def _row_pages(rows: Iterable[Row], width: int, scratch: Path) -> Iterator[Page]:
+def _row_pages(rows: Iterable[Row], width: int, scratch: Path) -> Iterator[Worksheet]:
     lines = map(_joined, rows)
     while text := "".join(itertools.islice(lines, PAGE_ROWS)):
         yield _staged(text, _CELL_BREAK, width, scratch)
@@ -109,7 +109,7 @@ def _joined(row: Row) -> str:
 
 def _text_pages(
     open_text: Callable[[], TextIO], separator: str, first: int, width: int, scratch: Path
-) -> Iterator[Page]:
+) -> Iterator[Worksheet]:
     with open_text() as text:
         for _ in range(first):
             text.readline()
@@ -169,7 +169,7 @@ def _worksheets(path: Path, wanted: str | None) -> Iterator[Sheet]:
             yield Sheet(rows[:HEAD_ROWS], partial(_listed_pages, rows), name, "row")
 
 
-def _listed_pages(rows: list[Row], first: int, width: int, scratch: Path) -> Iterator[Page]:
+def _listed_pages(rows: list[Row], first: int, width: int, scratch: Path) -> Iterator[Worksheet]:
     return _row_pages(rows[first:], width, scratch)
 
 
@@ -189,7 +189,7 @@ def _json(open_text: Callable[[], TextIO], is_array: bool) -> Sheet:
     def rows() -> Iterator[Row]:
         return ([_cell_text(entry.get(key)) for key in keys] for entry in objects())
 
-    def pages(first: int, width: int, scratch: Path) -> Iterator[Page]:
+    def pages(first: int, width: int, scratch: Path) -> Iterator[Worksheet]:
         return _row_pages(itertools.islice(rows(), first - 1, None), width, scratch)
 
     keys = list(dict.fromkeys(itertools.chain.from_iterable(objects())))
@@ -208,14 +208,14 @@ def _parquet(path: Path) -> Sheet:
         names = [column[0] for column in first_rows.description]
         head = [names, *([cell or "" for cell in row] for row in first_rows.fetchall())]
 
-    def pages(first: int, width: int, _scratch: Path) -> Iterator[Page]:
+    def pages(first: int, width: int, _scratch: Path) -> Iterator[Worksheet]:
         cells = ", ".join(
             f"{f'#{position}' if position <= len(names) else 'NULL'}::VARCHAR AS {name}"
             for position, name in enumerate(cell_names(width), 1)
         )
         for start in range(first - 1, count, PAGE_ROWS):
             rows = f"file_row_number >= {start} AND file_row_number < {start + PAGE_ROWS}"
-            yield Page(f"(SELECT {cells} FROM {source} WHERE {rows})", [literal_path])
+            yield Worksheet(f"(SELECT {cells} FROM {source} WHERE {rows})", [literal_path])
 
     return Sheet(head, pages, row_word="row", first_number=0)
 

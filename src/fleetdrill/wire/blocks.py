@@ -176,7 +176,7 @@ def _json_celsius(blocks: Sequence[Block]) -> list[NDArray[np.float64]]:
     return [np.array([count / b.counts_per_degree for b in blocks for count in b.counts])]
 
 
-def block_celsius(blocks: Sequence[Block]) -> NDArray[np.float64]:
+def block_values(blocks: Sequence[Block]) -> NDArray[np.float64]:
     """Every reading of the blocks, in order: block by block, then sample by sample."""
     pieces = [np.empty(0)]
     end = 0

@@ -76,11 +76,11 @@ def test_rows_equal_the_ledger_after_every_commit_in_any_order(postgres_store, s
         block(0, generation=8, wall_ms=0),
         block(1, generation=8, boot=2, first=0, anchors=[sync(1, 9000)]),
     ]
-    chance = Random(seed)
-    messages += chance.sample(messages, 4)
-    chance.shuffle(messages)
+    rng = Random(seed)
+    messages += rng.sample(messages, 4)
+    rng.shuffle(messages)
     while messages:
-        size = chance.randint(1, 3)
+        size = rng.randint(1, 3)
         postgres_store.commit(batch(*messages[:size]), 100.0 - len(messages))
         del messages[:size]
         assert_rows_match_the_ledger(postgres_store)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fleetdrill.drills.outside.message import Message, Sample
-from fleetdrill.drills.outside.payload_format import Dialect, Format
+from fleetdrill.drills.outside.payload_format import Format, PayloadFormat
 from fleetdrill.drills.outside.receipts import Receipts
 from fleetdrill.drills.outside.tables import Outside, Stream
 from fleetdrill.wire.messages import Tempo
@@ -44,8 +44,8 @@ def test_times_and_a_topic_for_each_channel():
     )
 
 
-def dialect(**tables):
-    return Dialect(Outside.model_validate(tables), "r1", None)
+def payload_format(**tables):
+    return PayloadFormat(Outside.model_validate(tables), "r1", None)
 
 
 @pytest.mark.parametrize(
@@ -60,9 +60,9 @@ def dialect(**tables):
     ],
 )
 def test_what_an_ack_covers(means, payload, numbers):
-    covered = dialect(ack={"topic": "{device}", "field": "a.n", "means": means}).acknowledged(
-        payload
-    )
+    covered = payload_format(
+        ack={"topic": "{device}", "field": "a.n", "means": means}
+    ).acknowledged(payload)
     assert (covered if covered is None else list(covered)) == numbers
 
 
@@ -76,7 +76,7 @@ def test_what_an_ack_covers(means, payload, numbers):
     ],
 )
 def test_what_a_tempo_says(payload, tempo):
-    assert dialect(tempo={"topic": "t", "jitter_field": "spread"}).tempo(payload) == tempo
+    assert payload_format(tempo={"topic": "t", "jitter_field": "spread"}).tempo(payload) == tempo
 
 
 def test_no_block_is_released_past_one_that_is_unconfirmed():

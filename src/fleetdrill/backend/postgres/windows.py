@@ -112,7 +112,7 @@ def load(
             live=sorted(live[stream]),
             anchors=[],
             gaps=[],
-            spells=[],
+            segments=[],
             hello=None,
         )
         for stream in {window.stream for window in windows}

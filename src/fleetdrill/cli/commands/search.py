@@ -41,7 +41,7 @@ class Goal(StrEnum):
     gentlest = "gentlest"
 
 
-class Dial(StrEnum):
+class LimitParameter(StrEnum):
     outage = "outage"
     devices = "devices"
     capacity = "capacity"
@@ -101,7 +101,8 @@ def tune(
 def limits(
     scenario: ScenarioName,
     only: Annotated[
-        list[Dial] | None, typer.Option(help="Search this limit; may be repeated [default: all].")
+        list[LimitParameter] | None,
+        typer.Option(help="Search this limit; may be repeated [default: all]."),
     ] = None,
     outage: Range = None,
     devices: Range = None,

@@ -53,7 +53,7 @@ class DeviceAudit:
         self, world: World, ending: Ending, index: int, truth: DeviceTruth, history: DeviceHistory
     ) -> None:
         self._device = device = world.devices[index]
-        self._watch = world.witness.watches[device.id]
+        self._watch = world.observer.watches[device.id]
         self._contract = world.scenario.sla
         self._start_s = world.scenario.start.timestamp()
         self._history = history

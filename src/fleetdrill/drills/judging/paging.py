@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.backend.excursions import Excursion
+from fleetdrill.backend.excursions import StoredExcursion
 from fleetdrill.backend.ledger import Page
 from fleetdrill.checks.truth import BootTruth
 from fleetdrill.drills.scenario.plan import Span
@@ -25,7 +25,7 @@ def audit_alarms(
     period_s: float,
     presences: Sequence[Span],
     pages: Sequence[tuple[float, Page]],
-    recorded: Sequence[Excursion],
+    recorded: Sequence[StoredExcursion],
     fresh_within_s: float,
     live_within_s: float,
 ) -> AlarmAudit:
@@ -52,9 +52,9 @@ def audit_alarms(
         return AlarmAudit(0, stale, 0)
 
     noted = [
-        (spell.channel, true_time_s(spell.generation, spell.boot, spell.first_sample))
+        (segment.channel, true_time_s(segment.generation, segment.boot, segment.first_sample))
         for excursion in recorded
-        for spell in excursion.spells
+        for segment in excursion.segments
     ]
     times_s = np.concatenate([boot.times_s for boot in boots])
     outside = np.concatenate([limits.outside(boot.celsius) for boot in boots])

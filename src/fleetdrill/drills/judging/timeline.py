@@ -51,7 +51,7 @@ class TimelineBuilder:
     def _visible(self) -> NDArray[np.int64]:
         change = np.zeros(self._steps + 1, np.int64)
         unseen = []
-        for watch in self._world.witness.watches.values():
+        for watch in self._world.observer.watches.values():
             visible_from_s = 0.0
             for back, seen_s in zip(watch.returns, [*watch.seen_s, inf], strict=False):
                 unseen.append((max(back.away_from_s, visible_from_s), seen_s))
@@ -84,7 +84,7 @@ class TimelineBuilder:
             self._lags_s().round(2).tolist(),
             self._backlog_change.cumsum()[:-1].tolist(),
             self._visible().tolist(),
-            world.witness.tempos,
+            world.observer.tempos,
             [
                 FaultSpan(fault.kind, start_s, start_s + fault.lasts + fault.spread_s)
                 for fault in world.scenario.faults

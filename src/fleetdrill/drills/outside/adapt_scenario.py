@@ -3,7 +3,7 @@
 from typing import Any
 
 from fleetdrill.drills.outside.message import Extent
-from fleetdrill.drills.outside.payload_format import Dialect
+from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.scenario.faults import Absence, Blackhole, DeviceFault, MessageLoss, Outage
 from fleetdrill.drills.scenario.plan import Hit, Plan, device_id
 from fleetdrill.drills.scenario.tables import BackendTable, Firmware, Fleet, Scenario
@@ -13,23 +13,25 @@ from fleetdrill.errors import BadInput
 _BACKEND_KEYS_FOR_DEVICES = ("tempo", "jitter")
 
 
-def fitted(scenario: Scenario, dialect: Dialect) -> Scenario:
+def adapt_scenario(scenario: Scenario, payload_format: PayloadFormat) -> Scenario:
     """The scenario as it will really run, which is what the result records."""
-    _check_formats(scenario, dialect)
-    _check_backend_table(scenario.backend, dialect)
-    changes: dict[str, Any] = {"outside": dialect.table.model_dump()}
+    _check_formats(scenario, payload_format)
+    _check_backend_table(scenario.backend, payload_format)
+    changes: dict[str, Any] = {"outside": payload_format.table.model_dump()}
     changes["groups"] = [
-        group.model_copy(update={"firmware": _fitted_firmware(group.firmware, group, dialect)})
+        group.model_copy(
+            update={"firmware": _adapted_firmware(group.firmware, group, payload_format)}
+        )
         for group in scenario.groups
     ]
     if not scenario.groups:
-        changes["firmware"] = _fitted_firmware(scenario.firmware, scenario.fleet, dialect)
+        changes["firmware"] = _adapted_firmware(scenario.firmware, scenario.fleet, payload_format)
     return scenario.model_copy(update=changes)
 
 
-def _check_formats(scenario: Scenario, dialect: Dialect) -> None:
-    table, probes = dialect.table, max(group.probes for group in scenario.all_groups)
-    for name, stream in (("live", dialect.live), ("history", dialect.history)):
+def _check_formats(scenario: Scenario, payload_format: PayloadFormat) -> None:
+    table, probes = payload_format.table, max(group.probes for group in scenario.all_groups)
+    for name, stream in (("live", payload_format.live), ("history", payload_format.history)):
         if stream.lacks("device") and scenario.device_count > 1 and table.credentials is None:
             raise BadInput(
                 f"outside.{name} has no {{device}}, so only a login can tell devices apart; "
@@ -37,30 +39,30 @@ def _check_formats(scenario: Scenario, dialect: Dialect) -> None:
             )
         if stream.extent is Extent.READING and probes > 1 and stream.lacks("channel", "probe"):
             raise BadInput(f"outside.{name} needs {{channel}} to tell {probes} probes apart")
-    if "message" in (dialect.live.names or dialect.live.topic.names):
+    if "message" in (payload_format.live.names or payload_format.live.topic.names):
         raise BadInput("outside.live: only history has a {message} number")
-    if table.ack and dialect.history.lacks("message"):
+    if table.ack and payload_format.history.lacks("message"):
         raise BadInput("outside.history needs {message}, the number that an ack gives back")
 
 
-def _check_backend_table(backend: BackendTable, dialect: Dialect) -> None:
+def _check_backend_table(backend: BackendTable, payload_format: PayloadFormat) -> None:
     usual = BackendTable()
     for key, value in backend:
         if value != getattr(usual, key):
             if key not in _BACKEND_KEYS_FOR_DEVICES:
                 raise BadInput(f"backend.{key} sets up our backend, and this drill is of yours")
-            if dialect.table.tempo:
+            if payload_format.table.tempo:
                 raise BadInput(f"backend.{key} cannot go with outside.tempo, which replaces it")
 
 
-def _fitted_firmware(firmware: Firmware, fleet: Fleet, dialect: Dialect) -> Firmware:
+def _adapted_firmware(firmware: Firmware, fleet: Fleet, payload_format: PayloadFormat) -> Firmware:
     """A block must be exactly one message, or tempo and window would count the wrong thing."""
     needs: dict[str, tuple[object, str]] = {}
-    if not dialect.table.ack:
+    if not payload_format.table.ack:
         needs["release_on"] = "puback", "there is no [outside.ack]"
-    if dialect.history.extent is Extent.SAMPLE:
+    if payload_format.history.extent is Extent.SAMPLE:
         needs["readings_per_message"] = fleet.probes, "a history message holds one sample"
-    elif dialect.history.extent is Extent.READING:
+    elif payload_format.history.extent is Extent.READING:
         why = "a history message holds one reading"
         needs["readings_per_message"] = 1, why
         if fleet.probes > 1:

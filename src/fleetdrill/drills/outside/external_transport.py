@@ -7,7 +7,7 @@ from math import ceil
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.paho_transport import PahoTransport
 from fleetdrill.broker.transport import BrokerError, Callback, Connection, OnMessage, Will
-from fleetdrill.drills.outside.payload_format import Dialect
+from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.outside.roster import Roster
 
 # Few enough that trying the logins is no storm of its own.
@@ -15,33 +15,39 @@ _TRIALS_AT_ONCE = 8
 _LONGEST_KEEPALIVE_S = 65_535
 
 
-class Doorway:
+class ExternalTransport:
     """A transport that logs each device in as itself, and leaves no will."""
 
     def __init__(
-        self, address: BrokerAddress, dialect: Dialect, roster: Roster, keepalive_s: float
+        self,
+        address: BrokerAddress,
+        payload_format: PayloadFormat,
+        roster: Roster,
+        keepalive_s: float,
     ) -> None:
-        self._dialect, self._roster = dialect, roster
-        logins = {dialect.client_id(device): login for device, login in roster.logins.items()}
+        self._payload_format, self._roster = payload_format, roster
+        logins = {
+            payload_format.client_id(device): login for device, login in roster.logins.items()
+        }
         self._paho = PahoTransport(
             address,
             logins.get if logins else None,
             keepalive_s=min(ceil(keepalive_s), _LONGEST_KEEPALIVE_S),
         )
         # How often each thing went wrong with a connection.
-        self.troubles: Counter[str] = Counter()
+        self.problems: Counter[str] = Counter()
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
     ) -> Connection:
         def lose() -> None:
-            self.troubles["the broker hung up"] += 1
+            self.problems["the broker hung up"] += 1
             on_lost()
 
         try:
             return await self._paho.connect(client_id, on_message, lose)
         except BrokerError as error:
-            self.troubles[str(error)] += 1
+            self.problems[str(error)] += 1
             raise
 
     async def try_logins(self) -> None:
@@ -66,10 +72,10 @@ class Doorway:
             raise BrokerError(failures[0])
 
     async def _try_login(self, device: str) -> None:
-        client_id = self._dialect.client_id(device)
+        client_id = self._payload_format.client_id(device)
         connection = await self._paho.connect(client_id, lambda *_: None, lambda: None)
         try:
-            await connection.subscribe(*self._dialect.filters(device))
+            await connection.subscribe(*self._payload_format.filters(device))
         finally:
             connection.close()
 

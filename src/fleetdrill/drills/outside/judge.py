@@ -39,9 +39,9 @@ def judge(
     def sent(index: int) -> DeviceHistory:
         return stage.modems[index].outbox.as_history()
 
-    run_id, broker = script.dialect.run_id, str(script.broker)
+    run_id, broker = script.payload_format.run_id, str(script.broker)
     result, details = judge_histories(name, run_id, broker, stage.world, ending, sent, on_truth)
-    result.notes = _what_was_sent(script, stage, result.metrics) + _troubles(script, stage, ending)
+    result.notes = _what_was_sent(script, stage, result.metrics) + _problems(script, stage, ending)
     parts: list[Result | GroupResult] = [result, *result.groups]
     for part in parts:
         part.clauses = list(map(_as_far_as_seen, part.clauses))
@@ -105,8 +105,8 @@ def _what_was_sent(script: Script, stage: Stage, totals: Metrics) -> list[str]:
     return notes
 
 
-def _troubles(script: Script, stage: Stage, ending: Ending) -> list[str]:
-    table, talk, cloud = script.dialect.table, stage.talk, stage.cloud
+def _problems(script: Script, stage: Stage, ending: Ending) -> list[str]:
+    table, talk, cloud = script.payload_format.table, stage.talk, stage.cloud
     logs = [device.boots[-1].firmware.log for device in stage.devices]
     counts = {
         "Listed devices that the fleet had no room for": script.roster.left_out,
@@ -117,7 +117,7 @@ def _troubles(script: Script, stage: Stage, ending: Ending) -> list[str]:
         "Messages over the cloud's limit": cloud.limited_messages,
         **{
             f"Connections that failed ({what})": count
-            for what, count in stage.doorway.troubles.items()
+            for what, count in stage.transport.problems.items()
         },
         **{f"Ignored {what}, unreadable or out of range": n for what, n in talk.unread.items()},
     }

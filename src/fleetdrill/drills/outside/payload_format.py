@@ -13,7 +13,7 @@ from fleetdrill.wire.messages import Tempo, encode
 _NUMBER = int, float
 
 
-class Format:
+class StreamFormat:
     """The topic and the payload of one stream."""
 
     def __init__(self, stream: Stream, encoder: Encoder | None) -> None:
@@ -35,11 +35,14 @@ class Format:
         return [(self.topic.render(m), self._encode(m)) for m in message.split(self.extent)]
 
 
-class Dialect:
+class PayloadFormat:
     def __init__(self, table: Outside, run_id: str, encoder: Encoder | None) -> None:
         self.table = table
         self.run_id = run_id
-        self.live, self.history = Format(table.live, encoder), Format(table.history, encoder)
+        self.live, self.history = (
+            StreamFormat(table.live, encoder),
+            StreamFormat(table.history, encoder),
+        )
 
     def for_device(self, template: str, device: str) -> str:
         nothing = Message(self.run_id, device, "live", None, 0, 0, 0, 0, [])

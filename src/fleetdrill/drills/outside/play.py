@@ -10,10 +10,10 @@ from random import Random
 from typing import cast
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.drills.outside.external_transport import Doorway
-from fleetdrill.drills.outside.payload_format import Dialect
+from fleetdrill.drills.outside.external_transport import ExternalTransport
+from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.outside.roster import Roster
-from fleetdrill.drills.outside.translating_modem import Interpreter, Talk
+from fleetdrill.drills.outside.translating_modem import Talk, TranslatingModem
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world import injection
@@ -21,7 +21,7 @@ from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.drills.world.device import Device
 from fleetdrill.drills.world.ending import Condition, drained, recovered
 from fleetdrill.drills.world.fleet import start_fleet
-from fleetdrill.drills.world.observer import Witness
+from fleetdrill.drills.world.observer import Observer
 from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.firmware_sim.cloud import Cloud
 from fleetdrill.firmware_sim.fridge import Replay
@@ -38,16 +38,16 @@ class Script:
     plan: Plan
     # The moment of the plan at which the drill's clock meets the real one.
     now_s: float
-    dialect: Dialect
+    payload_format: PayloadFormat
     roster: Roster
     broker: BrokerAddress
     replays: Mapping[str, Replay]
     # Called once the world is built and before its time starts.
     prepare: Callable[[World], object]
 
-    def doorway(self) -> Doorway:
+    def transport(self) -> ExternalTransport:
         keepalive_s = min(group.firmware.keepalive for group in self.scenario.all_groups)
-        return Doorway(self.broker, self.dialect, self.roster, keepalive_s)
+        return ExternalTransport(self.broker, self.payload_format, self.roster, keepalive_s)
 
 
 @dataclass
@@ -59,10 +59,10 @@ class Stage:
     loop: DrillLoop
     cloud: Cloud
     devices: list[Device]
-    witness: Witness
-    modems: list[Interpreter]
+    observer: Observer
+    modems: list[TranslatingModem]
     talk: Talk
-    doorway: Doorway
+    transport: ExternalTransport
     # The most that the drill's clock and the machine's were seen to differ.
     skew_s: float = 0.0
 
@@ -77,7 +77,7 @@ class _Overrun(Exception):
 
 
 def play(script: Script) -> tuple[Stage, Ending]:
-    asyncio.run(script.doorway().try_logins())
+    asyncio.run(script.transport().try_logins())
     # Clocks are set at the first boot, so "now" is chosen before the past has been played.
     lead_s = _FIRST_LEAD_S + script.scenario.device_count * script.now_s * 1e-7
     while True:
@@ -94,10 +94,10 @@ def play(script: Script) -> tuple[Stage, Ending]:
 
 async def _play(script: Script, start_s: float) -> tuple[Stage, Ending]:
     async with AsyncExitStack() as stack:
-        doorway = script.doorway()
-        stack.push_async_callback(doorway.aclose)
+        transport = script.transport()
+        stack.push_async_callback(transport.aclose)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        stage = _build(script, datetime.fromtimestamp(start_s, UTC), doorway, tasks)
+        stage = _build(script, datetime.fromtimestamp(start_s, UTC), transport, tasks)
         script.prepare(stage.world)
         if not await _reach_the_present(stage, script.now_s):
             raise _Overrun
@@ -108,26 +108,28 @@ async def _play(script: Script, start_s: float) -> tuple[Stage, Ending]:
     return stage, ending
 
 
-def _build(script: Script, start: datetime, doorway: Doorway, tasks: asyncio.TaskGroup) -> Stage:
+def _build(
+    script: Script, start: datetime, transport: ExternalTransport, tasks: asyncio.TaskGroup
+) -> Stage:
     loop, plan, start_s = asyncio.get_running_loop(), script.plan, start.timestamp()
     assert isinstance(loop, DrillLoop)
     scenario = script.scenario.model_copy(update={"start": start})
-    cloud, witness = Cloud(doorway, **vars(scenario.cloud)), Witness(loop, scenario.sla)
+    cloud, observer = Cloud(transport, **vars(scenario.cloud)), Observer(loop, scenario.sla)
     built_in_tempo = Tempo(1, scenario.backend.tempo, scenario.backend.jitter)
-    talk = Talk(script.dialect, built_in_tempo, witness.listeners.on_live)
+    talk = Talk(script.payload_format, built_in_tempo, observer.listeners.on_live)
     hardware = scenario
-    if script.dialect.table.devices or script.roster.logins:
+    if script.payload_format.table.devices or script.roster.logins:
         # The same ids with the same readings could pass on an earlier run's rows.
-        hardware = scenario.model_copy(update={"seed": int(script.dialect.run_id, 16)})
+        hardware = scenario.model_copy(update={"seed": int(script.payload_format.run_id, 16)})
     devices = start_fleet(
         hardware, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
     )
-    modems = [Interpreter(device, talk) for device in devices]
+    modems = [TranslatingModem(device, talk) for device in devices]
     for device, modem in zip(devices, modems, strict=True):
         device.modem = modem
-    witness.watch(devices, plan)
+    observer.watch(devices, plan)
     injection.schedule(plan.hits, devices, None, Random(f"{scenario.seed}/flash"), loop)
-    return Stage(scenario, plan, loop, cloud, devices, witness, modems, talk, doorway)
+    return Stage(scenario, plan, loop, cloud, devices, observer, modems, talk, transport)
 
 
 def _reach_the_present(stage: Stage, now_s: float) -> "asyncio.Future[bool]":
@@ -152,8 +154,8 @@ async def _run_to_the_end(stage: Stage) -> Ending:
     scenario, loop, devices = stage.scenario, stage.loop, stage.devices
     over_s = max(scenario.faults_over_s, scenario.at_least)
     await _wait_until([lambda: False], stage, over_s)
-    deadline_s = max(over_s, scenario.faults_over_s + scenario.patience_s)
-    in_time = await _wait_until(map(recovered, stage.witness.watches.values()), stage, deadline_s)
+    deadline_s = max(over_s, scenario.faults_over_s + scenario.longest_wait_s)
+    in_time = await _wait_until(map(recovered, stage.observer.watches.values()), stage, deadline_s)
     # A device that the outage spared may still be waiting for its turn to switch on.
     await _wait_until([lambda: all(device.boots for device in devices)], stage, float("inf"))
     ending = Ending(
@@ -166,7 +168,7 @@ async def _run_to_the_end(stage: Stage) -> Ending:
     for device in devices:
         device.stop_sampling()
     if in_time:
-        await _wait_until(map(drained, devices), stage, loop.time() + scenario.patience_s)
+        await _wait_until(map(drained, devices), stage, loop.time() + scenario.longest_wait_s)
     # Their backend really got the last blocks too, so those count as load.
     ending.arrivals_by_second = stage.cloud.arrivals_by_second()
     ending.slip_s = max(loop.slip_s, stage.skew_s)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.drills.outside.adapt_scenario import fitted, plan_from_the_past
-from fleetdrill.drills.outside.payload_format import Dialect
+from fleetdrill.drills.outside.adapt_scenario import adapt_scenario, plan_from_the_past
+from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.outside.play import Script
 from fleetdrill.drills.outside.roster import roster_of
 from fleetdrill.drills.outside.tables import Outside
@@ -23,10 +23,10 @@ def script_of(
 ) -> Script:
     written, run_id = source.scenario(), new_run_id()
     table = validated(Outside, written.outside, f"{source.name}: outside")
-    dialect = Dialect(table, run_id, encoder)
-    scenario = fitted(written, dialect)
+    payload_format = PayloadFormat(table, run_id, encoder)
+    scenario = adapt_scenario(written, payload_format)
     roster = roster_of(table, scenario.device_count, run_id, source.folder)
     plan, now_s = plan_from_the_past(scenario)
     plan.ids = roster.ids
     replays = load_replays(scenario, source.folder)
-    return Script(scenario, plan, now_s, dialect, roster, broker, replays, prepare)
+    return Script(scenario, plan, now_s, payload_format, roster, broker, replays, prepare)

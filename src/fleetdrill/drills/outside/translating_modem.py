@@ -13,13 +13,13 @@ from typing import Any, cast
 from fleetdrill.broker.transport import Callback, OnMessage, Will
 from fleetdrill.drills.outside.message import Message, Sample
 from fleetdrill.drills.outside.outbox import Outbox
-from fleetdrill.drills.outside.payload_format import Dialect, Format
+from fleetdrill.drills.outside.payload_format import PayloadFormat, StreamFormat
 from fleetdrill.drills.outside.receipts import Receipts
 from fleetdrill.drills.world.device import Device
 from fleetdrill.firmware_sim.modem import Modem
 from fleetdrill.firmware_sim.pace import SLOW_RATE_PER_S
 from fleetdrill.firmware_sim.session import Session
-from fleetdrill.wire.blocks import Block, block_celsius, decode_block
+from fleetdrill.wire.blocks import Block, block_values, decode_block
 from fleetdrill.wire.messages import (
     Ack,
     Anchor,
@@ -38,7 +38,7 @@ from fleetdrill.wire.topics import ACK, HISTORY, LIVE
 class Talk:
     """What the fleet's interpreters share."""
 
-    dialect: Dialect
+    payload_format: PayloadFormat
     # What devices keep to when the backend publishes no tempo.
     built_in_tempo: Tempo
     on_live: Callable[[str, Live], None]
@@ -47,10 +47,10 @@ class Talk:
     unread: Counter[str] = field(default_factory=Counter)
 
 
-class Interpreter(Modem):
+class TranslatingModem(Modem):
     def __init__(self, device: Device, talk: Talk) -> None:
         own = device.modem
-        super().__init__(own.link, own.cloud, own.chance, own.utc_s, own.keepalive_s)
+        super().__init__(own.link, own.cloud, own.rng, own.utc_s, own.keepalive_s)
         self.device_id = device.id
         self.config = device.design.config
         self.talk = talk
@@ -60,16 +60,16 @@ class Interpreter(Modem):
     async def dial(
         self, client_id: str, filters: Sequence[str], on_message: OnMessage, will: Will
     ) -> Session:
-        dialect, name = self.talk.dialect, self.device_id
+        payload_format, name = self.talk.payload_format, self.device_id
         if on_message != self._firmware:
             # Firmware takes the first tempo of a boot for a new backend, and would resend.
             self._firmware = on_message
             first = Tempo(1, SLOW_RATE_PER_S)
             on_message(self.config.topics.tempo, encode(first))
-        if not dialect.table.tempo:
+        if not payload_format.table.tempo:
             on_message(self.config.topics.tempo, encode(self.talk.built_in_tempo))
         spoken = _Conversation(self, on_message)
-        theirs = dialect.client_id(name), dialect.filters(name)
+        theirs = payload_format.client_id(name), payload_format.filters(name)
         spoken.session = await super().dial(*theirs, spoken.receive, will)
         return cast(Session, spoken)
 
@@ -79,14 +79,14 @@ class _Conversation:
 
     session: Session
 
-    def __init__(self, modem: Interpreter, to_firmware: OnMessage) -> None:
+    def __init__(self, modem: TranslatingModem, to_firmware: OnMessage) -> None:
         self._modem = modem
         self._to_firmware = to_firmware
         self._device, self._topics = modem.device_id, modem.config.topics
-        self._dialect, self._outbox = modem.talk.dialect, modem.outbox
+        self._payload_format, self._outbox = modem.talk.payload_format, modem.outbox
         self._ack_topic, self._tempo_topic = (
-            table and self._dialect.for_device(table.topic, self._device)
-            for table in (self._dialect.table.ack, self._dialect.table.tempo)
+            table and self._payload_format.for_device(table.topic, self._device)
+            for table in (self._payload_format.table.ack, self._payload_format.table.tempo)
         )
         self._receipts = Receipts()
         self._greeted = False
@@ -118,26 +118,28 @@ class _Conversation:
         self._synced = live.boot, live.anchor
         samples = self._samples(live, live.sample, [live.celsius])
         identity = live.generation, live.boot, live.period_ms
-        message = Message(self._dialect.run_id, self._device, "live", None, *identity, 0, samples)
-        self._send(self._dialect.live, message, None)
+        message = Message(
+            self._payload_format.run_id, self._device, "live", None, *identity, 0, samples
+        )
+        self._send(self._payload_format.live, message, None)
         self._modem.talk.on_live(self._device, live)
 
     def _send_history(self, block: Block, on_puback: Callback | None) -> None:
         number, end = self._outbox.number_of(block.generation, block.sequence), block.sequence + 1
-        rows = block_celsius([block]).reshape(block.samples, block.channels).tolist()
+        rows = block_values([block]).reshape(block.samples, block.channels).tolist()
         message = Message(
-            *(self._dialect.run_id, self._device, "history", number),
+            *(self._payload_format.run_id, self._device, "history", number),
             *(block.generation, block.boot, block.period_ms, block.first_channel),
             self._samples(block, block.first_sample, rows),
         )
         release = on_puback or partial(self._release, block.generation, end)
         self._receipts.expect(block.sequence, end, number, release)
         confirm = on_puback and partial(self._confirm, range(number, number + 1))
-        self._send(self._dialect.history, message, confirm)
+        self._send(self._payload_format.history, message, confirm)
 
     def _samples(self, of: Live | Block, first: int, rows: list[list[float]]) -> list[Sample]:
         wall_ms, period_ms = of.wall_ms, of.period_ms
-        if self._dialect.table.timestamps == "corrected" and self._synced:
+        if self._payload_format.table.timestamps == "corrected" and self._synced:
             boot, anchor = self._synced
             if boot == of.boot:
                 wall_ms = of.mono_ms + anchor.utc_ms - anchor.mono_ms
@@ -148,7 +150,7 @@ class _Conversation:
             for row, celsius in enumerate(rows)
         ]
 
-    def _send(self, spelling: Format, message: Message, on_puback: Callback | None) -> None:
+    def _send(self, spelling: StreamFormat, message: Message, on_puback: Callback | None) -> None:
         publishes = spelling.render(message)
         # Releasing a block on the receipt for a part of it would lose the rest.
         assert message.stream == "live" or len(publishes) == 1
@@ -167,7 +169,7 @@ class _Conversation:
         talk = self._modem.talk
         if topic == self._ack_topic:
             talk.heard["acks"] += 1
-            numbers = self._dialect.acknowledged(payload)
+            numbers = self._payload_format.acknowledged(payload)
             # An ack for what was never sent is left from another run, or means something else.
             if numbers is None or numbers.stop > self._outbox.numbered:
                 talk.unread["acks"] += 1
@@ -175,6 +177,6 @@ class _Conversation:
                 self._confirm(numbers)
         if topic == self._tempo_topic:
             talk.heard["tempo messages"] += 1
-            tempo = self._dialect.tempo(payload)
+            tempo = self._payload_format.tempo(payload)
             talk.unread["tempo messages"] += tempo is None
             self._to_firmware(self._topics.tempo, encode(tempo) if tempo else b"")

@@ -56,7 +56,7 @@ def check(scenario: Scenario) -> None:
         raise BadInput("groups: two have the same name")
     if scenario.device_count > MAX_DEVICES:
         raise BadInput(f"groups: {scenario.device_count:,} devices; the limit is {MAX_DEVICES:,}")
-    length_s = max(scenario.faults_over_s, scenario.at_least) + scenario.patience_s
+    length_s = max(scenario.faults_over_s, scenario.at_least) + scenario.longest_wait_s
     longest_s = max(length_s, scenario.sla.no_loss_for or 0)
     if longest_s > MAX_DAYS * DAY_S:
         raise BadInput(

@@ -184,7 +184,7 @@ class Scenario(Table):
         return max((fault.over_at_s for fault in self.faults), default=0.0)
 
     @property
-    def patience_s(self) -> float:
+    def longest_wait_s(self) -> float:
         """How long after its last fault the drill waits for the fleet."""
         sla = self.sla
         history_s = 4 * 3600.0 if sla.history_within is None else sla.history_within

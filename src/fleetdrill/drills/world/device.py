@@ -69,7 +69,7 @@ class Device:
         self,
         device_id: str,
         design: Design,
-        chance: Random,
+        rng: Random,
         spoilage: Sequence[Spoilage],
         cloud: Cloud,
         utc_s: Callable[[], float],
@@ -78,14 +78,14 @@ class Device:
         group = design.group
         self.id = device_id
         self.design = design
-        self.chance = chance
-        self.fridge = Fridge(group.probes, design.config.limits, chance, spoilage, design.replay)
+        self.rng = rng
+        self.fridge = Fridge(group.probes, design.config.limits, rng, spoilage, design.replay)
         self.flash = NorFlash(group.firmware.flash_size)
-        self.modem = Modem(design.link, cloud, chance, utc_s, group.firmware.keepalive)
+        self.modem = Modem(design.link, cloud, rng, utc_s, group.firmware.keepalive)
         self.boots: list[Boot] = []
         self._loop = self.modem.loop
         self._tasks = tasks
-        self._drift_ppm = chance.uniform(-group.drift_ppm, group.drift_ppm)
+        self._drift_ppm = rng.uniform(-group.drift_ppm, group.drift_ppm)
         self._rtc = Rtc(self._loop, self._drift_ppm, round(utc_s() * 1000))
         self._rtc_on_return_ms: int | None = None
         self._power_cuts = 1  # until it is first switched on
@@ -104,9 +104,7 @@ class Device:
         loop, group = self._loop, self.design.group
         crystal = Crystal(loop, self._drift_ppm, 0 if self.boots else round(group.uptime * 1000))
         sampler = Sampler(loop, self.fridge, crystal, round(group.sample_every * 1000))
-        board = Board(
-            self.id, loop, self.chance, self.flash, self._rtc, self.modem, crystal, sampler
-        )
+        board = Board(self.id, loop, self.rng, self.flash, self._rtc, self.modem, crystal, sampler)
         firmware = Firmware(board, self.design.config)
         self.boots.append(Boot(firmware, sampler, self._tasks.create_task(firmware.run())))
 

@@ -65,9 +65,9 @@ def start_fleet(
             for hit in plan.hits_on(index)
             if isinstance(hit.fault, Excursion)
         ]
-        chance = Random(f"{scenario.seed}/device/{index}")
-        device = Device(plan.ids[index], designs[group.name], chance, spoilage, cloud, utc_s, tasks)
-        on_at_s = chance.uniform(0, stagger_s(group))
+        rng = Random(f"{scenario.seed}/device/{index}")
+        device = Device(plan.ids[index], designs[group.name], rng, spoilage, cloud, utc_s, tasks)
+        on_at_s = rng.uniform(0, stagger_s(group))
         loop.call_at(plan.late_starts_s.get(index, 0.0) + on_at_s, device.restore_power)
         devices.append(device)
     return devices

@@ -18,7 +18,7 @@ def schedule(
     hits: Sequence[Hit],
     devices: Sequence[Device],
     service: Service | None,
-    chance: Random,
+    rng: Random,
     loop: AbstractEventLoop,
 ) -> None:
     for hit in hits:
@@ -26,12 +26,12 @@ def schedule(
             assert service, "a fault on a service that the drill does not run"
             steps = _on_service(hit, service, devices)
         else:
-            steps = _on_device(hit, devices[hit.device], chance)
+            steps = _on_device(hit, devices[hit.device], rng)
         for at_s, step in steps:
             loop.call_at(at_s, step)
 
 
-def _on_device(hit: Hit, device: Device, chance: Random) -> list[Step]:
+def _on_device(hit: Hit, device: Device, rng: Random) -> list[Step]:
     _, _, start_s, end_s = hit
     modem = device.modem
     match hit.fault:
@@ -47,11 +47,11 @@ def _on_device(hit: Hit, device: Device, chance: Random) -> list[Step]:
         case faults.FlashWipe():
             return [(start_s, device.wipe), (end_s, device.restore_power)]
         case faults.BitRot(bits=bits):
-            moments_s = [chance.uniform(start_s, end_s) for _ in range(bits)]
-            return [(at_s, lambda: device.settled_flash().rot(chance)) for at_s in moments_s]
+            moments_s = [rng.uniform(start_s, end_s) for _ in range(bits)]
+            return [(at_s, lambda: device.settled_flash().rot(rng)) for at_s in moments_s]
         case faults.FlashWear(share=share):
             sectors = device.flash.sectors
-            worn = chance.sample(range(sectors), round(share * sectors))
+            worn = rng.sample(range(sectors), round(share * sectors))
             return [(start_s, lambda: device.settled_flash().worn.update(worn))]
         case faults.Excursion():
             return []  # the fridge was built knowing it

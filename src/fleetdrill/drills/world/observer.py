@@ -39,7 +39,7 @@ class Watch:
         return None
 
 
-class Witness:
+class Observer:
     def __init__(self, loop: AbstractEventLoop, contract: Contract) -> None:
         self._now_s = loop.time
         self._fresh_within_s = contract.fresh_within

@@ -10,7 +10,7 @@ from fleetdrill.backend.ledger import StoreError
 from fleetdrill.backend.relay import RETRY_EVERY_S, QueueError, SharedQueue
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.urls import open_queue
-from fleetdrill.backend.worker import Run, Worker, run_inline
+from fleetdrill.backend.worker import RunBlocking, Worker, run_inline
 from fleetdrill.backend.writer import Storage
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.errors import CouldNotRun
@@ -93,7 +93,7 @@ async def open_servers(
             stack.callback(redis.close)
             redis.exchange([], 1)  # proves the server before the drill begins
             stack.callback(_remove_stream, redis.destroy)
-            run: Run = run_inline if is_virtual else timed_worker("queue").run
+            run: RunBlocking = run_inline if is_virtual else timed_worker("queue").run
             queue = SharedQueue(redis, run, has_others=False)
         is_timed = not is_virtual and store.db.product != "SQLite"
         yield Servers(store, timed_worker("store") if is_timed else None, queue)

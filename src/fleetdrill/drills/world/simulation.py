@@ -27,7 +27,7 @@ from fleetdrill.drills.world.ending import (
 )
 from fleetdrill.drills.world.fleet import start_fleet
 from fleetdrill.drills.world.network import Network, Route, open_network
-from fleetdrill.drills.world.observer import Witness
+from fleetdrill.drills.world.observer import Observer
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
 from fleetdrill.firmware_sim.cloud import Cloud
@@ -55,7 +55,7 @@ class World:
     cloud: Cloud
     service: Service
     devices: list[Device]
-    witness: Witness
+    observer: Observer
     servers: Servers
 
 
@@ -118,10 +118,12 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         )
         network = await stack.enter_async_context(open_network(setup.route, plan, topics, loop))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        witness = Witness(loop, scenario.sla)
+        observer = Observer(loop, scenario.sla)
         config = _backend_config(scenario, plan, topics)
         service = Service(
-            lambda: Backend(config, network.transport, servers.storage(), utc_s, witness.listeners),
+            lambda: Backend(
+                config, network.transport, servers.storage(), utc_s, observer.listeners
+            ),
             store,
             config.capacity,
             network.brokers,
@@ -129,10 +131,10 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         )
         cloud = Cloud(network.transport, **vars(scenario.cloud))
         devices = start_fleet(scenario, plan, setup.replays, topics, cloud, utc_s, tasks)
-        witness.watch(devices, plan)
+        observer.watch(devices, plan)
         injection.schedule(plan.hits, devices, service, Random(f"{scenario.seed}/flash"), loop)
         world = World(
-            scenario, plan, loop, topics, network, cloud, service, devices, witness, servers
+            scenario, plan, loop, topics, network, cloud, service, devices, observer, servers
         )
         if setup.prepare:
             setup.prepare(world)
@@ -169,11 +171,16 @@ def _backend_config(scenario: Scenario, plan: Plan, topics: Topics) -> BackendCo
 async def _run_to_the_end(world: World) -> Ending:
     scenario, loop, service = world.scenario, world.loop, world.service
     await asyncio.sleep(max(scenario.faults_over_s, scenario.at_least) - loop.time())
-    deadline_s = max(scenario.at_least + LOOK_EVERY_S, scenario.faults_over_s + scenario.patience_s)
-    recoveries = map(recovered, world.witness.watches.values())
+    deadline_s = max(
+        scenario.at_least + LOOK_EVERY_S, scenario.faults_over_s + scenario.longest_wait_s
+    )
+    recoveries = map(recovered, world.observer.watches.values())
     in_time = await wait_until(recoveries, service, deadline_s, KEEPING_UP_S)
 
-    lags_s = [*world.witness.lags_s, (loop.time(), service.backend.lag_s if service.backend else 0)]
+    lags_s = [
+        *world.observer.lags_s,
+        (loop.time(), service.backend.lag_s if service.backend else 0),
+    ]
     ending = Ending(
         loop.time(),
         world.cloud.arrivals_by_second(),
@@ -184,5 +191,7 @@ async def _run_to_the_end(world: World) -> Ending:
     for device in world.devices:
         device.stop_sampling()
     if in_time:
-        await wait_until(map(drained, world.devices), service, loop.time() + scenario.patience_s)
+        await wait_until(
+            map(drained, world.devices), service, loop.time() + scenario.longest_wait_s
+        )
     return ending

@@ -43,7 +43,7 @@ class Span(Struct):
     minutes: float
 
 
-class Excursion(Span):
+class RecordedExcursion(Span):
     side: Literal["below", "above"]
     peak_celsius: float
 
@@ -79,7 +79,7 @@ class Record(Struct):
     minutes_above: float | None = None
     repeated_times: int = 0
     days: list[Day] = []
-    excursions: list[Excursion] | None = None
+    excursions: list[RecordedExcursion] | None = None
     gaps: list[Span] | None = None  # each from one reading to the next
     recomputed: list[Span] | None = None
 
@@ -170,7 +170,7 @@ class _Held:
 
     def _excursions(
         self, side: Literal["below", "above"], is_out: Flags
-    ) -> list[tuple[float, float, Excursion]]:
+    ) -> list[tuple[float, float, RecordedExcursion]]:
         rows = np.flatnonzero(is_out)
         back_in_range_s = self.starts_s[rows[1:]] - self.ends_s[rows[:-1]]
         found = []
@@ -180,7 +180,9 @@ class _Held:
                 start, end, _ = self.span(start_s, end_s)
                 minutes = _minutes((self.ends_s[own] - self.starts_s[own]).sum())
                 peak = self.celsius[own].min() if side == "below" else self.celsius[own].max()
-                found.append((start_s, end_s, Excursion(start, end, minutes, side, _degrees(peak))))
+                found.append(
+                    (start_s, end_s, RecordedExcursion(start, end, minutes, side, _degrees(peak)))
+                )
         return found
 
     def span(self, start_s: float, end_s: float) -> tuple[str, str, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from fleetdrill.errors import BadInput
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import Input, Table, reading
+from fleetdrill.tables.reader import DataFile, Input, reading
 from fleetdrill.tables.readings import Export
 from fleetdrill.tables.times import typed_time
 from fleetdrill.tables.zones import (
@@ -54,7 +54,9 @@ def typed_outage(start: str, end: str, options: TableOptions) -> Outages:
 def read_outages(path: Path, options: TableOptions) -> Outages:
     columns = {role: names for role, names in options.columns.items() if role != "device"}
     with reading(path):
-        table = Table(path, _NEEDS, replace(options, columns=columns, sheet=None, header_line=None))
+        table = DataFile(
+            path, _NEEDS, replace(options, columns=columns, sheet=None, header_line=None)
+        )
         codes, devices = table.labels("device")
         customers: Sequence[str | None] = [None] * len(codes)
         if table.has("customer"):

@@ -125,7 +125,7 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
         if excuses or hindered or world.cloud.refused_connects or world.cloud.limited_messages
         else figures.missed_alarms,
         "history drains once faults heal": figures.pending,
-        "live data resumes once faults heal": world.witness.watches[device.id].awaited_s < inf,
+        "live data resumes once faults heal": world.observer.watches[device.id].awaited_s < inf,
     }
     for invariant, amount in broken.items():
         if amount:

@@ -17,103 +17,103 @@ Table = dict[str, Any]
 
 
 def random_scenario(seed: int) -> Table:
-    chance = Random(f"chaos/{seed}")
-    length_s = _log_uniform(chance, 1200, LONGEST_S)
-    devices = chance.randint(1, MOST_DEVICES)
-    first = chance.randint(1, devices)
-    sizes = [first, devices - first] if first < devices and chance.random() < 0.3 else [devices]
+    rng = Random(f"chaos/{seed}")
+    length_s = _log_uniform(rng, 1200, LONGEST_S)
+    devices = rng.randint(1, MOST_DEVICES)
+    first = rng.randint(1, devices)
+    sizes = [first, devices - first] if first < devices and rng.random() < 0.3 else [devices]
     return {
         "seed": seed,
         "groups": [
-            _group(chance, f"group-{number}", size, devices * length_s)
+            _group(rng, f"group-{number}", size, devices * length_s)
             for number, size in enumerate(sizes)
         ],
         "backend": {
-            "tempo": chance.choice([10, 10, 1, 0.2, "off"]),
-            "messages_per_s": chance.choice([2200, 2200, 20]),
+            "tempo": rng.choice([10, 10, 1, 0.2, "off"]),
+            "messages_per_s": rng.choice([2200, 2200, 20]),
         },
         "cloud": _sometimes(
-            chance,
+            rng,
             0.1,
             connects_per_s=0.2,
-            messages_per_s=chance.choice([2, 5]),
-            over_limit=chance.choice(["pause", "drop", "disconnect"]),
+            messages_per_s=rng.choice([2, 5]),
+            over_limit=rng.choice(["pause", "drop", "disconnect"]),
         ),
         # The longest wait between resends is an hour, and progress may need several.
         "sla": {"no_loss_for": "off", "history_within": "12h"},
-        "faults": [_fault(chance, length_s, devices) for _ in range(chance.randint(1, 8))],
+        "faults": [_fault(rng, length_s, devices) for _ in range(rng.randint(1, 8))],
     }
 
 
-def _log_uniform(chance: Random, least: float, most: float) -> int:
-    return round(least * pow(most / least, chance.random()))
+def _log_uniform(rng: Random, least: float, most: float) -> int:
+    return round(least * pow(most / least, rng.random()))
 
 
-def _sometimes(chance: Random, share: float, **settings: object) -> Table:
-    return {key: value for key, value in settings.items() if chance.random() < share}
+def _sometimes(rng: Random, share: float, **settings: object) -> Table:
+    return {key: value for key, value in settings.items() if rng.random() < share}
 
 
-def _group(chance: Random, name: str, devices: int, device_seconds: float) -> Table:
+def _group(rng: Random, name: str, devices: int, device_seconds: float) -> Table:
     live_every_s = round(device_seconds / _LIVE_MESSAGES_A_RUN)
-    period_s = chance.choice([1, 5, 15, 15, 15, 60])
+    period_s = rng.choice([1, 5, 15, 15, 15, 60])
     firmware = _sometimes(
-        chance,
+        rng,
         0.25,
-        flash_size=chance.choice(["8KiB", "16KiB", "32KiB"]),
+        flash_size=rng.choice(["8KiB", "16KiB", "32KiB"]),
         when_full="drop_newest",
-        jitter=chance.choice(["0s", "30s", "20m"]),
-        block_every=chance.choice(["2m", "7m", "1h"]),
-        in_flight=chance.choice([1, 2, 16]),
-        reconnect_max=chance.choice(["2s", "2m"]),
-        keepalive=chance.choice(["10s", "10m"]),
-    ) | _sometimes(chance, 0.06, max_age="90m", bytes_per_reading=14, encoding="json")
+        jitter=rng.choice(["0s", "30s", "20m"]),
+        block_every=rng.choice(["2m", "7m", "1h"]),
+        in_flight=rng.choice([1, 2, 16]),
+        reconnect_max=rng.choice(["2s", "2m"]),
+        keepalive=rng.choice(["10s", "10m"]),
+    ) | _sometimes(rng, 0.06, max_age="90m", bytes_per_reading=14, encoding="json")
     if "encoding" in firmware:
         period_s = max(period_s, 3 * live_every_s, 30)
-        firmware["readings_per_message"] = chance.choice([1, 2, 7])
+        firmware["readings_per_message"] = rng.choice([1, 2, 7])
     if live_every_s > period_s:
         firmware["live_every"] = f"{live_every_s}s"
     return {
         "name": name,
         "devices": devices,
         "sample_every": f"{period_s}s",
-        "probes": chance.randint(1, 4),
-        "link": chance.choice(["gprs", "nb-iot", "lte-m", "ethernet"]),
-        "drift_ppm": chance.choice([0, 50, 150]),
+        "probes": rng.randint(1, 4),
+        "link": rng.choice(["gprs", "nb-iot", "lte-m", "ethernet"]),
+        "drift_ppm": rng.choice([0, 50, 150]),
         "firmware": firmware,
         **_sometimes(
-            chance,
+            rng,
             0.2,
             alarm_after="5m",
-            uptime=spell_duration(round(_COUNTER_WRAP_S) - chance.randint(0, 7200)),
+            uptime=spell_duration(round(_COUNTER_WRAP_S) - rng.randint(0, 7200)),
         ),
     }
 
 
-def _fault(chance: Random, length_s: int, devices: int) -> Table:
-    kind = chance.choice([*FAULT_KINDS, "outage", "outage", "power_cut", "power_cut", "excursion"])
-    at_s = chance.randint(0, length_s - 60)
+def _fault(rng: Random, length_s: int, devices: int) -> Table:
+    kind = rng.choice([*FAULT_KINDS, "outage", "outage", "power_cut", "power_cut", "excursion"])
+    at_s = rng.randint(0, length_s - 60)
     room_s = length_s - at_s
     # Long outages build the backlogs that the other faults then strike.
-    lasts_s = chance.randint(1, room_s) if kind == "outage" else _log_uniform(chance, 1, room_s)
+    lasts_s = rng.randint(1, room_s) if kind == "outage" else _log_uniform(rng, 1, room_s)
     fault: Table = {"kind": kind, "at": spell_duration(at_s), "lasts": spell_duration(lasts_s)}
     if issubclass(FAULT_KINDS[kind], DeviceFault):
-        fault |= _sometimes(chance, 0.5, devices=chance.randint(1, devices))
-    if 4 * lasts_s < room_s and chance.random() < 0.3:
-        every_s = chance.randint(lasts_s + 1, min(room_s // 2, 10 * lasts_s + 600))
+        fault |= _sometimes(rng, 0.5, devices=rng.randint(1, devices))
+    if 4 * lasts_s < room_s and rng.random() < 0.3:
+        every_s = rng.randint(lasts_s + 1, min(room_s // 2, 10 * lasts_s + 600))
         fault |= {"every": spell_duration(every_s), "times": min(12, room_s // every_s)}
     elif issubclass(FAULT_KINDS[kind], Absence):
-        fault |= _sometimes(chance, 0.2, returns_over=spell_duration(min(300, room_s - lasts_s)))
+        fault |= _sometimes(rng, 0.2, returns_over=spell_duration(min(300, room_s - lasts_s)))
     particulars: dict[str, Table] = {
-        "excursion": {"celsius": chance.choice([-5, 8.1, 25])},
-        "power_cut": {"rtc": chance.choice(["kept", "reset", "stale"])},
-        "message_loss": {"rate": chance.choice([0.05, 0.3, 0.9])},
-        "bit_rot": {"bits": chance.choice([1, 3, 20])},
-        "flash_wear": {"share": chance.choice([0.3, 0.7, 1])},
-        "backend_restore": {"backup_age": spell_duration(_log_uniform(chance, 10, LONGEST_S))},
+        "excursion": {"celsius": rng.choice([-5, 8.1, 25])},
+        "power_cut": {"rtc": rng.choice(["kept", "reset", "stale"])},
+        "message_loss": {"rate": rng.choice([0.05, 0.3, 0.9])},
+        "bit_rot": {"bits": rng.choice([1, 3, 20])},
+        "flash_wear": {"share": rng.choice([0.3, 0.7, 1])},
+        "backend_restore": {"backup_age": spell_duration(_log_uniform(rng, 10, LONGEST_S))},
         "backend_slow": {
-            "factor": chance.choice([1, 10, 1000]),
-            "delay": chance.choice(["0s", "5s", "5m"]),
-            "fail_rate": chance.choice([0, 0.3, 1]),
+            "factor": rng.choice([1, 10, 1000]),
+            "delay": rng.choice(["0s", "5s", "5m"]),
+            "fail_rate": rng.choice([0, 0.3, 1]),
         },
     }
     return fault | particulars.get(kind, {})
