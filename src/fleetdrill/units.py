@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
+
+Unit = Literal["seconds", "count", "per_second"]
 
 _SECONDS = {
     name: factor
@@ -79,3 +82,11 @@ def show_duration(seconds: float) -> str:
         return f"{round(seconds / 86400, 1):g} days"
     larger, smaller = divmod(round(seconds / 60), 60)
     return f"{larger} h {smaller} min" if smaller else f"{larger} h"
+
+
+def show_figure(value: float | None, unit: Unit) -> str:
+    if value is None:
+        return "–"
+    if unit == "seconds":
+        return show_duration(value)
+    return f"{value:,.0f}" if unit == "count" else f"{round(value, 3):,.6g}/s"

@@ -1,14 +1,15 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from fleetdrill.checks.run_folder import TRUTH, RunFolder
-from fleetdrill.drills.drill import Options, run_drill
+from fleetdrill.checks.result import Outcome
+from fleetdrill.checks.run_folder import JUNIT, REPORT, RunFolder
+from fleetdrill.cli.saved_drill import drill_and_save
+from fleetdrill.drills.drill import Options
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.reports.run_report import write_run_report
+from fleetdrill.reports.run_report import write_report
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -26,7 +27,7 @@ def drill(tmp_path_factory):
         table = {"fleet": {"devices": 5}, "faults": [{"kind": "outage", "lasts": "1h"}]}
         source = Source(name, table).with_settings({"sla.no_loss_for": "2h", **(settings or {})})
         folder = tmp_path_factory.mktemp("run")
-        run_drill(source, Options(folder=folder))
+        drill_and_save(source, Options(), folder)
         return folder
 
     return run
@@ -43,9 +44,9 @@ def report_of(tmp_path_factory):
 
     def write(run_dir, details=None):
         run, folder = RunFolder(run_dir), tmp_path_factory.mktemp("report")
-        shutil.copy(run_dir / TRUTH, folder)
-        with closing(run.store()) as store:
-            write_run_report(run.result(), details or run.details(), store, folder)
+        reports = shutil.ignore_patterns(REPORT, JUNIT)
+        shutil.copytree(run_dir, folder, ignore=reports, dirs_exist_ok=True)
+        write_report(Outcome(run.result(), details or run.details()), folder)
         return folder
 
     return write

@@ -82,7 +82,7 @@ def test_an_edit_to_the_firmware_changes_the_key(tmp_path):
         return subprocess.check_output([sys.executable, "-c", program], env=environment)
 
     before = fingerprint()
-    (copy / "drills" / "commands" / "run.py").write_text("")
+    (copy / "cli" / "commands" / "run.py").write_text("")
     assert fingerprint() == before
     with (copy / "firmware_sim" / "pace.py").open("a") as file:
         file.write("SLOW_RATE_PER_S = 2.0\n")

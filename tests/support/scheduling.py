@@ -14,6 +14,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from servers import free_port
 from traffic import live_now
 
+from fleetdrill.cli.step_check import check_command
 from fleetdrill.schedule import history
 from fleetdrill.schedule.jobs import load_jobs
 from fleetdrill.schedule.run_requests import start_by_hand
@@ -91,7 +92,7 @@ class Scheduler:
 
     def write(self, text):
         self.file.write_text(text)
-        self.jobs = load_jobs(self.file)
+        self.jobs = load_jobs(self.file, check_command)
 
     @property
     def log(self):

@@ -49,7 +49,7 @@ class BootClock:
         self._drift = drift
 
     @classmethod
-    def from_anchors(cls, anchors: Sequence[Anchor], drift: float) -> "Timeline":
+    def from_anchors(cls, anchors: Sequence[Anchor], drift: float) -> "BootClock":
         seconds = [(a.mono_ms / 1000, a.utc_ms / 1000, a.error_ms / 1000) for a in anchors]
         return cls([(mono, utc, utc - error, utc + error) for mono, utc, error in seconds], drift)
 

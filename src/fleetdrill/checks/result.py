@@ -1,6 +1,6 @@
 """The shape of `result.json` and `details.json`. Bare times are seconds from the start."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -142,3 +142,8 @@ class Timeline(Struct):
 class Details(Struct):
     timeline: Timeline
     devices: list[DeviceFigures]
+
+
+class Outcome(NamedTuple):
+    result: Result
+    details: Details

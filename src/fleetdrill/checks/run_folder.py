@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import tomli_w
 
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.urls import open_store
-from fleetdrill.checks.result import FORMAT, Details, Result
+from fleetdrill.checks.result import FORMAT, Details, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth, read_truth
 from fleetdrill.errors import BadInput
 
 RESULT, DETAILS, SCENARIO = "result.json", "details.json", "scenario.toml"
 STORE, TRUTH = "store.sqlite", "truth.sqlite"
+REPORT, JUNIT = "report.html", "junit.xml"
 _UNFINISHED = ".unfinished"
 
 _Shape = TypeVar("_Shape")
@@ -55,6 +57,12 @@ def claimed(folder: Path) -> Iterator[Path]:
 def write_json(path: Path, report: object, readable: bool = True) -> None:
     text = msgspec.json.encode(report)
     path.write_bytes((msgspec.json.format(text) if readable else text) + b"\n")
+
+
+def write_outcome(outcome: Outcome, folder: Path) -> None:
+    (folder / SCENARIO).write_text(tomli_w.dumps(outcome.result.scenario), "utf-8")
+    write_json(folder / DETAILS, outcome.details, readable=False)
+    write_json(folder / RESULT, outcome.result)
 
 
 class _Stamp(msgspec.Struct):

@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fleetdrill.units import Unit
+
 Verdict = Literal["pass", "fail", "inconclusive"]
 ClauseVerdict = Literal["pass", "fail", "inconclusive", "not_checked"]
-Unit = Literal["seconds", "count", "per_second"]
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 

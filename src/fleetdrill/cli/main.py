@@ -6,8 +6,11 @@ import io
 import os
 import pkgutil
 import sys
+from typing import Any
 
 import typer
+import typer.core
+import typer.main
 
 from fleetdrill.cli import commands
 from fleetdrill.errors import CouldNotRun, FleetdrillError
@@ -25,6 +28,12 @@ def build_app() -> typer.Typer:
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
     return app
+
+
+def command_named(name: str) -> Any:
+    group = typer.main.get_command(build_app())
+    assert isinstance(group, typer.core.TyperGroup)
+    return group.commands[name]
 
 
 def main() -> None:

@@ -1,13 +1,8 @@
 """A drill's result, for a person at a terminal."""
 
 from fleetdrill.checks.result import Finding, Metrics, Result
-from fleetdrill.cli.terminal import (
-    console,
-    plain_table,
-    print_verdict,
-    show_figure,
-    verdict_text,
-)
+from fleetdrill.cli.terminal import console, plain_table, print_verdict, verdict_text
+from fleetdrill.units import show_figure
 
 _FINDINGS_SHOWN = 5
 

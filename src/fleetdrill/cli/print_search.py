@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fleetdrill.cli.terminal import console, plain_table, show_figure, verdict_text
+from fleetdrill.cli.terminal import console, plain_table, verdict_text
 from fleetdrill.search.margins import unkept
 from fleetdrill.search.result import (
     Effort,
@@ -21,7 +21,7 @@ from fleetdrill.search.result import (
     Trial,
     TuneResult,
 )
-from fleetdrill.units import show_duration
+from fleetdrill.units import show_duration, show_figure
 
 _LIMIT_TITLES = {
     "outage": "Longest outage",

@@ -1,10 +1,14 @@
-"""The `fleetdrill` command, tied to the scheduler that started it."""
+"""The `fleetdrill` command, tied to the scheduler that started it.
+
+The first argument is the folder for its result, if the command keeps one.
+"""
 
 import os
 import signal
+import sys
 import threading
 
-from fleetdrill.cli.main import main
+from fleetdrill.cli.main import command_named, main
 
 
 def _end_with_scheduler() -> None:
@@ -17,4 +21,7 @@ def _end_with_scheduler() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_scheduler, daemon=True).start()
+    folder = sys.argv.pop(1)
+    if any("--out" in option.opts for option in command_named(sys.argv[1]).params):
+        sys.argv.append(f"--out={folder}")
     main()

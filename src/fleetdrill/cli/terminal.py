@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleetdrill.checks.verdict import Clause, ClauseVerdict, Unit, overall
-from fleetdrill.units import show_duration
+from fleetdrill.checks.verdict import Clause, ClauseVerdict, overall
+from fleetdrill.units import show_figure
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "not_checked": "dim"}
 
@@ -24,14 +24,6 @@ def console(stderr: bool = False) -> Console:
 
 def print_json(report: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(report)).decode())
-
-
-def show_figure(value: float | None, unit: Unit) -> str:
-    if value is None:
-        return "–"
-    if unit == "seconds":
-        return show_duration(value)
-    return f"{value:,.0f}" if unit == "count" else f"{round(value, 3):,.6g}/s"
 
 
 def verdict_text(verdict: ClauseVerdict) -> Text:

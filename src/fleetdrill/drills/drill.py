@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import tomli_w
-
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.urls import create_store, lasting_url
 from fleetdrill.checks import run_folder
+from fleetdrill.checks.result import Outcome
 from fleetdrill.checks.truth import DeviceTruth, TruthWriter
-from fleetdrill.drills.judging.judge import Outcome, judge
+from fleetdrill.drills.judging.judge import judge
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
@@ -35,7 +34,7 @@ class Options:
     route: Route = field(default_factory=Route)
     store_url: str | None = None
     queue_url: str | None = None
-    # Where to keep the evidence; None keeps none.
+    # An empty folder for the truth and the store; None keeps neither.
     folder: Path | None = None
     # Called with the world before its time starts, and with each device as it is audited.
     on_world: Callable[[World], object] | None = None
@@ -66,69 +65,48 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
     replays = load_replays(scenario, source.folder)
     setup = Setup(options.route, replays, options.prepare, options.queue_url)
     with ExitStack() as stack:
-        staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
         store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
         stack.callback(store.close)
         world, ending = simulate(scenario, store, setup)
         audit = partial(judge, source.name, world, ending, store, options.route)
-        outcome = _judged(audit, options, staging, replays)
-        if staging:
-            from fleetdrill.reports.run_report import write_run_report  # slow to import
-
-            if options.store_url:
-                outcome.result.store = lasting_url(options.store_url)
-            else:
-                store.backup(staging / run_folder.STORE).close()
-            write_run_report(*outcome, store, staging)
-            _write_result(outcome, staging)
+        outcome = _judged(audit, options, replays)
+        if options.store_url:
+            outcome.result.store = lasting_url(options.store_url)
+        elif options.folder:
+            store.backup(options.folder / run_folder.STORE).close()
         return outcome
 
 
 def _drill_their_backend(source: Source, options: Options) -> Outcome:
     from fleetdrill.drills.outside import judge, play, script
-    from fleetdrill.reports import outside_report as report  # only these runs pay
 
     assert options.route.broker
     encoder = options.plugins.encoder if options.plugins else None
     ready = script.script_of(source, options.route.broker, encoder, options.prepare)
-    with ExitStack() as stack:
-        staging = options.folder and stack.enter_context(run_folder.claimed(options.folder))
-        audit = partial(judge.judge, source.name, ready, *play.play(ready))
-        outcome = _judged(audit, options, staging, ready.replays)
-        if staging:
-            report.write_report(outcome, staging)
-            _write_result(outcome, staging)
-        return outcome
+    audit = partial(judge.judge, source.name, ready, *play.play(ready))
+    return _judged(audit, options, ready.replays)
 
 
 def _judged(
     audit: Callable[[Callable[[DeviceTruth], object]], Outcome],
     options: Options,
-    staging: Path | None,
     replays: Mapping[str, Replay],
 ) -> Outcome:
     """Run the audit, and keep each device's truth as it goes by."""
-    if staging:
-        with closing(TruthWriter(staging / run_folder.TRUTH)) as truths:
+    if options.folder:
+        with closing(TruthWriter(options.folder / run_folder.TRUTH)) as truths:
 
             def keep(truth: DeviceTruth) -> None:
                 truths.add(truth)
                 options.on_audit(truth)
 
             outcome = audit(keep)
-        outcome.result.folder = str(options.folder)
     else:
         outcome = audit(options.on_audit)
     outcome.result.notes += dict.fromkeys(note for each in replays.values() for note in each.notes)
     if options.plugins:
         outcome.result.notes += options.plugins.notes
     return outcome
-
-
-def _write_result(outcome: Outcome, staging: Path) -> None:
-    (staging / run_folder.SCENARIO).write_text(tomli_w.dumps(outcome.result.scenario), "utf-8")
-    run_folder.write_json(staging / run_folder.DETAILS, outcome.details, readable=False)
-    run_folder.write_json(staging / run_folder.RESULT, outcome.result)
 
 
 def _refuse_options(is_outside: bool, options: Options) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from fleetdrill.checks.verdict import Clause, Unit, Verdict
-from fleetdrill.units import show_duration
+from fleetdrill.checks.verdict import Clause, Verdict
+from fleetdrill.units import Unit, show_duration
 
 _SEVERITY: dict[Verdict, int] = {"pass": 0, "inconclusive": 1, "fail": 2}
 

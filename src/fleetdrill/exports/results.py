@@ -1,24 +1,16 @@
-"""What `sla` and `audit` report, and how any of these results is shown and kept."""
+"""What `sla` and `audit` report."""
 
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
-
-from msgspec import Struct
 
 from fleetdrill.checks.contract import Contract
 from fleetdrill.checks.result import Metrics as DrillMetrics
-from fleetdrill.checks.run_folder import RESULT, write_json
-from fleetdrill.checks.verdict import Clause, Unit
-from fleetdrill.cli.terminal import console
+from fleetdrill.checks.verdict import Clause
 from fleetdrill.errors import BadInput
 from fleetdrill.settings import read_toml, validated
-from fleetdrill.tables.reader import Input
+from fleetdrill.units import Unit
 
 Metrics = dict[str, float | None]
-_Result = TypeVar("_Result", bound=Struct)
-_WRITTEN = RESULT, "report.html", "junit.xml"
 _METRIC_OF_CLAUSE = {
     "timestamps": "max_time_error_s",
     "live_within": "live_visible_s",
@@ -68,25 +60,3 @@ def with_unseen_clauses(judged: Iterable[Clause], contract: Contract) -> list[Cl
         by_name.get(name) or Clause(name, "not_checked", limit, None, unit=unit)
         for name, (limit, unit) in limits.items()
     ]
-
-
-def print_how_read(source: Input) -> None:
-    """On standard error, so that it is seen beside --json too."""
-    for line in source.how_read():
-        console(stderr=True).print(line, soft_wrap=True)
-
-
-def keep_result(
-    result: _Result, folder: Path, write_report: Callable[[_Result, Path], None]
-) -> None:
-    """Write the result and its report, into a numbered folder inside `folder` if that has any."""
-    if folder.exists() and not folder.is_dir():
-        raise BadInput(f"--out {folder} is not a folder")
-    numbered = (folder / str(number) for number in itertools.count(2))
-    for free in itertools.chain([folder], numbered):
-        if not any((free / name).exists() for name in _WRITTEN):
-            break
-    free.mkdir(parents=True, exist_ok=True)
-    write_report(result, free)
-    write_json(free / RESULT, result)
-    console(stderr=True).print(f"Saved in {free}; open report.html", soft_wrap=True)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, Verdict
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.reports.page import Banner, Cell, Section, counted, tables
+from fleetdrill.units import show_figure
 
 PROMISES = {
     "no_loss": "No reading is lost, doubled or altered",

@@ -1,12 +1,9 @@
-"""A comparison for people: as a page with overlaid charts, and at a terminal."""
+"""A comparison as a page, with overlaid charts."""
 
 from pathlib import Path
 
-from rich.text import Text
-
 from fleetdrill.checks.result import Details, Metrics, Result
 from fleetdrill.checks.verdict import Clause
-from fleetdrill.cli.terminal import console, plain_table, verdict_text
 from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.clauses import (
     clause_cell,
@@ -21,17 +18,13 @@ from fleetdrill.reports.page import Cell, HtmlPage, Section, tables, write_page
 from fleetdrill.reports.run_report import describe_run
 from fleetdrill.reports.spread import spread_section
 
-_ABSENT = "not in its contract"
-_SAME = "The two runs have the same settings, seed, version and transport."
-
-
-def _measure(clause: Clause) -> str:
-    return f"{show_measured(clause)} (limit {show_limit(clause)})"
+ABSENT = "not in its contract"
+SAME = "The two runs have the same settings, seed, version and transport."
 
 
 def _outcome_cell(clause: Clause | None) -> Cell:
     if clause is None:
-        return Cell(_ABSENT)
+        return Cell(ABSENT)
     note = "; ".join(filter(None, (f"limit {show_limit(clause)}", clause.detail)))
     return Cell(show_measured(clause), [note], clause.verdict)
 
@@ -40,7 +33,7 @@ def _metric(name: str, side: Side) -> str:
     return show_metric(name, getattr(side.metrics, name))
 
 
-def _metric_rows(comparison: Comparison) -> list[list[str]]:
+def metric_rows(comparison: Comparison) -> list[list[str]]:
     return [
         [label, *(_metric(name, run) for run in comparison.runs)]
         for name, (label, _) in METRICS.items()
@@ -48,7 +41,7 @@ def _metric_rows(comparison: Comparison) -> list[list[str]]:
     ]
 
 
-def _setting_rows(comparison: Comparison) -> list[list[str]]:
+def setting_rows(comparison: Comparison) -> list[list[str]]:
     return [[d.key, show_setting(d.a), show_setting(d.b)] for d in comparison.differences]
 
 
@@ -72,7 +65,7 @@ def write_comparison_report(
     clauses = [
         [clause_cell(name), *map(_outcome_cell, pair)] for name, pair in comparison.clause_pairs()
     ]
-    settings = tables(("Setting", *labels), _setting_rows(comparison), most_rows=None)
+    settings = tables(("Setting", *labels), setting_rows(comparison), most_rows=None)
     origins = [
         f"{run.label} is run {run.result.run_id}, by fleetdrill {run.result.version}: "
         f"{describe_run(run)}. {' '.join(run.result.notes)}"
@@ -87,35 +80,11 @@ def write_comparison_report(
         Section(
             "Groups", tables=tables(("Group", *labels), _group_rows(comparison), most_rows=None)
         ),
-        Section("Settings that differ", "" if settings else _SAME, tables=settings),
-        Section("Figures", tables=tables(("", *labels), _metric_rows(comparison), is_grid=True)),
+        Section("Settings that differ", "" if settings else SAME, tables=settings),
+        Section("Figures", tables=tables(("", *labels), metric_rows(comparison), is_grid=True)),
         *charts,
         Section("The runs", "Each run's own report has all its settings.", bullets=origins),
     ]
     banners = [verdict_banner(side.verdict, side.clauses, f"{side.label}. ") for side in sides]
     title = " against ".join(label.partition(": ")[2] for label in labels)
     return write_page(HtmlPage("Comparison", title, "Two outage drills", banners, sections), folder)
-
-
-def print_comparison(comparison: Comparison) -> None:
-    labels = [side.label for side in comparison.runs]
-    table = plain_table("", *labels)
-    table.add_row("Verdict", *(verdict_text(side.verdict) for side in comparison.runs))
-    table.add_section()
-    for name, pair in comparison.clause_pairs():
-        cells = (
-            Text.assemble(verdict_text(clause.verdict), " ", _measure(clause))
-            if clause
-            else _ABSENT
-            for clause in pair
-        )
-        table.add_row(name, *cells)
-    for rows in (_metric_rows(comparison), _setting_rows(comparison)):
-        table.add_section()
-        for row in rows:
-            table.add_row(*row)
-    out = console()
-    out.print(table)
-    if not comparison.differences:
-        out.print(f"\n{_SAME}")
-    out.print(f"\nReport: {comparison.report}", soft_wrap=True)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.exports.audit.fleet import AuditResult
 from fleetdrill.exports.sla.fleet import SlaResult
 from fleetdrill.reports.clauses import contract_section, unmet_cell, verdict_banner
@@ -11,6 +10,7 @@ from fleetdrill.reports.figures import figures_of
 from fleetdrill.reports.inputs import input_section
 from fleetdrill.reports.junit import Suite, write_junit
 from fleetdrill.reports.page import Cell, HtmlPage, Section, counted, tables, write_page
+from fleetdrill.units import show_figure
 
 _COMPLETENESS = {
     "sequence": "Completeness is shown by the export's sequence numbers.",

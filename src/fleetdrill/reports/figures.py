@@ -5,8 +5,8 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.reports.page import Figure
+from fleetdrill.units import show_figure
 
 _count = partial(show_figure, unit="count")
 _duration = partial(show_figure, unit="seconds")

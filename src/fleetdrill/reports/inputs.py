@@ -1,7 +1,7 @@
 """The files that a result was made from, and how they were read."""
 
+from fleetdrill.inputs import Input
 from fleetdrill.reports.page import Section, counted
-from fleetdrill.tables.reader import Input
 
 
 def input_section(source: Input, title: str = "The input") -> Section:

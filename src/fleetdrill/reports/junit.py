@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from fleetdrill.checks.run_folder import JUNIT
 from fleetdrill.checks.verdict import Clause, Verdict
 from fleetdrill.reports.clauses import describe_clause, tally
 from fleetdrill.reports.new_file import write_new
 
-JUNIT = "junit.xml"
 _TAGS = {"fail": "failure", "inconclusive": "error", "not_checked": "skipped"}
 _COUNTERS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 # XML 1.0 cannot hold these, even escaped.

@@ -8,11 +8,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from fleetdrill import __version__
+from fleetdrill.checks.run_folder import REPORT
 from fleetdrill.checks.verdict import ClauseVerdict
 from fleetdrill.reports.charts import Chart
 from fleetdrill.reports.new_file import write_new
 
-REPORT = "report.html"
 MOST_ROWS = 200
 
 

@@ -1,14 +1,14 @@
 """The report of one run."""
 
+from contextlib import closing
 from pathlib import Path
 
 import tomli_w
 from msgspec.structs import asdict
 
 from fleetdrill.backend.readings import device_history
-from fleetdrill.backend.store import Store
 from fleetdrill.checks import run_folder
-from fleetdrill.checks.result import Details, Result
+from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.truth import read_truth
 from fleetdrill.reports.clauses import contract_section, unmet_cell, verdict_banner
 from fleetdrill.reports.figures import figures_of, show_metric
@@ -20,27 +20,33 @@ from fleetdrill.reports.story import start_of, story_section, worst_device
 from fleetdrill.units import show_duration
 
 
-def write_run_report(result: Result, details: Details, store: Store, folder: Path) -> None:
-    """Write report.html and junit.xml into a folder that already holds the run's truth."""
-    run = RunRecord(result, details)
-    device, why = worst_device(run)
-    (truth,) = read_truth(folder / run_folder.TRUTH, device.device)
-    history = device_history(store.ledgers(device.device), store.settings)
+def write_report(outcome: Outcome, folder: Path) -> None:
+    """Write report.html and junit.xml into a folder that holds the rest of the run."""
+    run, result = RunRecord(*outcome), outcome.result
+    is_outside = "outside" in result.scenario
     sections = [
         contract_section(result.clauses),
         _groups(result),
         _findings(result),
         Section("What this drill rests on", bullets=result.notes),
         Section("Figures", figures=figures_of(asdict(result.metrics))),
-        over_time_section([run]),
-        spread_section([run]),
-        story_section(run, device, why, truth, history),
+        *([] if is_outside else _from_the_store(run, folder)),
         _reproduction(result),
     ]
+    kind = "Drill of an outside backend" if is_outside else "Outage drill"
     banner = verdict_banner(result.verdict, result.clauses)
-    write_page(HtmlPage("Outage drill", result.name, describe_run(run), [banner], sections), folder)
+    write_page(HtmlPage(kind, result.name, describe_run(run), [banner], sections), folder)
     groups = [Suite(f"{result.name}.{g.name}", g.verdict, g.clauses) for g in result.groups]
     write_junit([Suite(result.name, result.verdict, result.clauses), *groups], folder)
+
+
+def _from_the_store(run: RunRecord, folder: Path) -> list[Section]:
+    device, why = worst_device(run)
+    (truth,) = read_truth(folder / run_folder.TRUTH, device.device)
+    with closing(run_folder.RunFolder(folder).store()) as store:
+        history = device_history(store.ledgers(device.device), store.settings)
+    story = story_section(run, device, why, truth, history)
+    return [over_time_section([run]), spread_section([run]), story]
 
 
 def describe_run(run: RunRecord) -> str:

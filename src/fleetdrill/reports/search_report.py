@@ -9,8 +9,6 @@ from pathlib import Path
 import tomli_w
 
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.verdict import Unit
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.reports.clauses import CLAUSE_HEADERS, clause_row, describe_clause
 from fleetdrill.reports.comparison import show_setting
 from fleetdrill.reports.page import (
@@ -40,7 +38,7 @@ from fleetdrill.search.result import (
     SweepResult,
     TuneResult,
 )
-from fleetdrill.units import show_duration
+from fleetdrill.units import Unit, show_duration, show_figure
 
 _GOALS = {"fastest": "the fastest drain", "gentlest": "the lowest peak"}
 _LIMITS: dict[str, tuple[str, str, Unit]] = {

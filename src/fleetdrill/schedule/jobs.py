@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from datetime import tzinfo
 from pathlib import Path
@@ -14,7 +14,7 @@ from fleetdrill.backend.events import EventKind
 from fleetdrill.backend.urls import lasting_url
 from fleetdrill.errors import BadInput
 from fleetdrill.schedule.conditions import FIELDS, check_conditions
-from fleetdrill.schedule.steps import COMMANDS, Span, Step, Text, check_command
+from fleetdrill.schedule.steps import COMMANDS, Span, Step, Text
 from fleetdrill.schedule.timing import check_cron, last_cron_s, next_cron_s
 from fleetdrill.settings import Count, Table, read_toml, suggestion, validated
 from fleetdrill.tables.zones import parse_zone
@@ -136,12 +136,15 @@ class JobsFile(Table):
         return self.jobs[name]
 
 
-def load_jobs(path: Path) -> JobsFile:
+CheckCommand = Callable[[Step], None]
+
+
+def load_jobs(path: Path, check_command: CheckCommand) -> JobsFile:
     written = read_toml(path)
     try:
         file = validated(JobsFile, written, str(path))
         with _under(str(path)), chdir(path.parent):
-            _check_whole(file)
+            _check_whole(file, check_command)
     except BadInput as error:
         message = str(error)
         # A message may quote a value that was put under the wrong key.
@@ -181,7 +184,7 @@ def _check_audience(file: JobsFile, named: list[str] | None, must_be_heard: bool
         raise BadInput("a message needs somewhere to go; add a [channels] table")
 
 
-def _check_whole(file: JobsFile) -> None:
+def _check_whole(file: JobsFile, check_command: CheckCommand) -> None:
     if not file.jobs and not file.all_triggers():
         raise BadInput("there is nothing to do; add [jobs.NAME], or [backend] and [channels]")
     for name, url in file.channels.items():
@@ -196,13 +199,13 @@ def _check_whole(file: JobsFile) -> None:
             _check_audience(file, file.backend.job_alerts)
     for name, job in file.jobs.items():
         with _under(f"jobs.{name}"):
-            _check_job(file, job)
+            _check_job(file, job, check_command)
     for name, trigger in file.triggers.items():
         with _under(f"triggers.{name}"):
             _check_trigger(file, trigger)
 
 
-def _check_job(file: JobsFile, job: Job) -> None:
+def _check_job(file: JobsFile, job: Job, check_command: CheckCommand) -> None:
     _check_audience(file, job.job_alerts)
     _check_audience(file, job.data_alerts)
     if job.needs_device and (job.cron or job.every):

@@ -4,8 +4,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any, Literal, NotRequired, TypedDict
 
-from fleetdrill.checks.run_folder import RESULT
-from fleetdrill.reports.page import REPORT
+from fleetdrill.checks.run_folder import REPORT, RESULT
 from fleetdrill.schedule.outcome import Outcome, StepVerdict, worst
 from fleetdrill.schedule.steps import COMMANDS, Step
 from fleetdrill.tables.zones import show_time

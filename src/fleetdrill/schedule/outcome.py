@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import msgspec
 
 from fleetdrill.checks.verdict import EXIT_CODES, Clause
-from fleetdrill.cli.terminal import show_figure
+from fleetdrill.units import show_figure
 
 # "fail" is a finding about the fleet; "error" is work that could not be done.
 StepVerdict = Literal["pass", "fail", "inconclusive", "error"]

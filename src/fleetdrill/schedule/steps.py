@@ -3,17 +3,10 @@
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import typer
-import typer.core
-import typer.main
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from fleetdrill.backend.urls import lasting_url, open_queue
-from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.cli.main import build_app
-from fleetdrill.errors import BadInput
 from fleetdrill.settings import Duration, Table, suggestion
 
 COMMANDS = ("run", "tune", "sla", "audit", "reconcile", "records")
@@ -21,7 +14,7 @@ KINDS = (*COMMANDS, "wait", "notify")
 PLACEHOLDERS = ["date", "device", "folder"]
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PASSWORD_IN_URL = re.compile(r"://[^/]*:.*@|://.*[?&]\w*password=")
-_OWN_OPTIONS = ("--out", "--json", "--help", "--")
+
 
 Arguments = Annotated[
     list[str], BeforeValidator(lambda given: shlex.split(given) if type(given) is str else given)
@@ -91,37 +84,3 @@ class Step(Table):
 
     def __str__(self) -> str:
         return f"{self.kind} {' '.join(self.words)}"
-
-
-def command_named(name: str) -> Any:
-    group = typer.main.get_command(build_app())
-    assert isinstance(group, typer.core.TyperGroup)
-    return group.commands[name]
-
-
-def check_command(step: Step) -> None:
-    """Refuse what the command itself would refuse, short of reading files that come later."""
-    for word in step.words:
-        if (option := word.partition("=")[0]) in _OWN_OPTIONS:
-            raise BadInput(f"leave out {option}; the scheduler keeps each step's output")
-    try:
-        given = command_named(step.kind).make_context(step.kind, list(step.words)).params
-    except typer.TyperException as error:
-        raise BadInput(getattr(error, "format_message", error.__str__)()) from None
-    if given.get("broker"):
-        BrokerAddress.parse(given["broker"])
-        if given.get("virtual"):
-            raise BadInput("--virtual cannot go with --broker")
-    if step.kind == "sla" and bool(given["outage"]) == bool(given["outages"]):
-        raise BadInput("give either --outage START END or --outages FILE")
-    store = given.get("store") or given.get("source") or ""
-    # Commands that only read a store take a file or a run's folder too.
-    if "://" in store or (store and step.kind == "run"):
-        lasting_url(store)
-    if given.get("queue"):
-        open_queue(given["queue"], fleet="", consumer="")  # connects to nothing yet
-    if "scenario" in given and not step.placeholders:
-        from fleetdrill.drills.scenario.source import Source, parse_settings
-
-        settings = parse_settings(given["settings"] or [])
-        Source.find(given["scenario"]).with_settings(settings).scenario()

@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 
 from fleetdrill.checks.run_folder import RESULT
 from fleetdrill.schedule.outcome import CANCELLED, Outcome, outcome_of
-from fleetdrill.schedule.steps import Step, command_named
+from fleetdrill.schedule.steps import Step
 from fleetdrill.tables.zones import show_time
 from fleetdrill.units import show_duration
 
@@ -35,13 +35,12 @@ def clear_folder(folder: Path, attempt: int) -> None:
 def run_command(
     step: Step, words: list[str], folder: Path, log: Path, is_cancelled: Callable[[], bool]
 ) -> Outcome:
-    has_out = any("--out" in option.opts for option in command_named(step.kind).params)
-    arguments = [step.kind, *words, "--json", *([f"--out={folder}"] if has_out else [])]
+    arguments = [str(folder), step.kind, *words, "--json"]
     ends_s = time.monotonic() + (step.deadline or inf)
     with TemporaryFile(dir=log.parent) as printed, log.open("a+b") as errors:
         log_start = errors.tell()
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.child", *arguments],
+            [sys.executable, "-P", "-m", "fleetdrill.cli.scheduled_step", *arguments],
             stdin=subprocess.PIPE,
             stdout=printed,
             stderr=errors,
@@ -64,7 +63,7 @@ def run_command(
         result, said = printed.read(), errors.read().decode(errors="replace").strip()
     outcome = outcome_of(step.kind, child.returncode, result, said.rpartition("\n")[2][:500])
     if outcome["verdict"] != "error":
-        if not has_out:
+        if not folder.exists():  # this command keeps no folder of its own
             folder.mkdir()
             (folder / RESULT).write_bytes(result)
         outcome["folder"] = str(folder)

@@ -10,7 +10,7 @@ import fleetdrill
 
 _LIBRARIES = ("numpy", "msgspec", "pydantic", "duckdb")
 # These only show results. Everything else counts, so a new module is never overlooked.
-_PRESENTATION = (Path("drills", "commands"), Path("drills", "reports"))
+_PRESENTATION = (Path("cli"), Path("reports"))
 
 
 @cache

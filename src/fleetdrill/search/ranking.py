@@ -85,7 +85,7 @@ class Ranking:
 
     def allow_for_long_outage(self, own: Trial, long: Trial) -> None:
         """Whatever is tried next must be quicker on paper, by at least as much as this was late."""
-        allowed_s = min(self._space.long_drain_allowed_s, self._space.scenario.patience_s)
+        allowed_s = min(self._space.long_drain_allowed_s, self._space.scenario.longest_wait_s)
         late = min(max(drain_of(long) / allowed_s, 1.0), 2.0)
         on_paper_s = max(1.0, self._space.long_drain_s(own.settings))
         self.long_drain_ceiling_s = min(self.long_drain_ceiling_s, 0.97 * on_paper_s / late)

@@ -7,10 +7,9 @@ from msgspec import Struct
 from fleetdrill.backend.readings import device_history
 from fleetdrill.checks.clauses import PEAK_WINDOW_S
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.verdict import Unit
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.drills.world.observer import Watch
 from fleetdrill.drills.world.simulation import World
+from fleetdrill.units import Unit, show_figure
 
 LOOK_EVERY_S = 20.0
 _JUST_AFTER_S = 1.0

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from fleetdrill.backend.tempo import BUSY_ABOVE_S
 from fleetdrill.checks.verdict import Verdict, overall
-from fleetdrill.cli.terminal import show_figure
 from fleetdrill.search.margins import (
     drain_of,
     nearest_miss,
@@ -22,7 +21,7 @@ from fleetdrill.search.result import Confirmation, Goal, Trial, TuneResult
 from fleetdrill.search.session import Session
 from fleetdrill.search.space import BUSY, LONG_OUTAGE_SHARE, Space
 from fleetdrill.search.study import Study
-from fleetdrill.units import show_duration, spell_duration
+from fleetdrill.units import show_duration, show_figure, spell_duration
 
 FRESH_SEEDS = 4
 MOST_CONFIRMATIONS = 6

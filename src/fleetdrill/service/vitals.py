@@ -32,7 +32,7 @@ class Vitals:
     silent_devices: int = 0
     live_by_latency: list[int] = field(default_factory=lambda: [0] * len(LATENCY_BOUNDS_S))
     live_latency_sum_s: float = 0.0
-    problems: dict[str, str] = field(default_factory=lambda: {"broker": "not connected yet"})
+    faults: dict[str, str] = field(default_factory=lambda: {"broker": "not connected yet"})
     looked_at_s: float = field(default_factory=time.monotonic)
     committed_at_s: float = field(default_factory=time.monotonic)
 
@@ -59,13 +59,13 @@ class Vitals:
             self.speaking_devices = len(presence.speaking)
             self.silent_devices = presence.silent_count
             not_yet = {} if backend.connected.is_set() else {"broker": "not connected yet"}
-            self.problems = not_yet | backend.health.current
+            self.faults = not_yet | backend.health.current
             self.looked_at_s = time.monotonic()
             await asyncio.sleep(LOOK_EVERY_S)
 
     def problems(self) -> dict[str, str]:
         """Empty when healthy. A backend that is behind but still committing is healthy."""
-        problems, now_s = dict(self.problems), time.monotonic()
+        problems, now_s = dict(self.faults), time.monotonic()
         if now_s - self.looked_at_s > STUCK_AFTER_S:
             problems["backend"] = "it has stopped handling messages"
         if min(self.lag_s, now_s - self.committed_at_s) > STUCK_AFTER_S:

@@ -13,9 +13,9 @@ import duckdb
 import msgspec
 import numpy as np
 import python_calamine
-from msgspec import Struct
 
 from fleetdrill.errors import BadInput
+from fleetdrill.inputs import Input, Skipped
 from fleetdrill.tables import temperatures
 from fleetdrill.tables.columns import (
     Column,
@@ -41,34 +41,6 @@ _CONTENT: dict[str, Content] = {
     **dict.fromkeys(TIME_ROLES, "time"),
     **dict.fromkeys(("value", "sequence", "error"), "number"),
 }
-
-
-class Skipped(Struct):
-    reason: str
-    rows: int
-    first: str  # such as "line 12"
-
-
-class Input(Struct):
-    """What was read, and how."""
-
-    name: str
-    sha256: str | None
-    rows: int = 0
-    columns: dict[str, list[str]] = {}
-    unused_columns: list[str] = []
-    skipped: list[Skipped] = []
-    notes: list[str] = []
-
-    def how_read(self) -> list[str]:
-        """All that was passed over or assumed, a line each."""
-        lines = [
-            f"skipped {each.rows:,} row{'s' * (each.rows != 1)} from {each.first}: {each.reason}"
-            for each in self.skipped
-        ]
-        if self.unused_columns:
-            lines.append(f"columns not used: {', '.join(map(repr, self.unused_columns))}")
-        return [f"{self.name}: {line}" for line in (*lines, *self.notes)]
 
 
 @contextmanager

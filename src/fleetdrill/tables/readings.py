@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetdrill.errors import BadInput
+from fleetdrill.inputs import Input
 from fleetdrill.tables.columns import Floats, Indexes
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import DataFile, Input, reading
+from fleetdrill.tables.reader import DataFile, reading
 from fleetdrill.tables.zones import ZONE_ADVICE
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from fleetdrill.errors import BadInput
+from fleetdrill.inputs import Input
 from fleetdrill.tables.columns import Floats
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import Input, reading
+from fleetdrill.tables.reader import reading
 from fleetdrill.tables.readings import read_export
 from fleetdrill.tables.sampling import refuse_clock_change
 

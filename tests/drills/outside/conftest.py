@@ -7,7 +7,8 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from their_side import BRISK, brisk_options, their_backend  # noqa: F401
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.drills.drill import Options, run_drill
+from fleetdrill.cli.saved_drill import drill_and_save
+from fleetdrill.drills.drill import Options
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.network import Route
 
@@ -20,8 +21,8 @@ def drill(tmp_path):
         table = {"outside": {}, "faults": [{"at": "0s", "lasts": "30m"}]}
         source = Source("test", table, tmp_path).with_settings(BRISK | dict(settings))
         route = Route(False, BrokerAddress.parse(url))
-        options = Options(route, folder=tmp_path / "run", on_world=prepare, plugins=plugins)
-        return run_drill(source, options).result
+        options = Options(route, on_world=prepare, plugins=plugins)
+        return drill_and_save(source, options, tmp_path / "run")
 
     return run
 

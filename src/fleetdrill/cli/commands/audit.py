@@ -24,10 +24,11 @@ def audit(
     from fleetdrill.checks.contract import Contract
     from fleetdrill.checks.run_folder import RunFolder, default_folder
     from fleetdrill.checks.verdict import EXIT_CODES
+    from fleetdrill.cli.file_results import keep_result, print_how_read
     from fleetdrill.cli.print_audit import print_audit
     from fleetdrill.cli.terminal import print_json
     from fleetdrill.exports.audit.fleet import NEEDS, audit_export
-    from fleetdrill.exports.results import keep_result, print_how_read, read_contract
+    from fleetdrill.exports.results import read_contract
     from fleetdrill.reports.export_reports import write_audit_report
     from fleetdrill.settings import validated
     from fleetdrill.tables.readings import read_export

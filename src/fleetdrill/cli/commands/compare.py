@@ -17,14 +17,13 @@ def compare(
 ) -> None:
     """Show two runs side by side, with the settings that differ."""
     from fleetdrill.checks import run_folder
-    from fleetdrill.checks.run_folder import default_folder
+    from fleetdrill.checks.run_folder import REPORT, default_folder
+    from fleetdrill.cli.print_comparison import print_comparison
     from fleetdrill.cli.terminal import print_json
     from fleetdrill.reports.comparison import compare_runs
     from fleetdrill.reports.comparison_report import (
-        print_comparison,
         write_comparison_report,
     )
-    from fleetdrill.reports.page import REPORT
 
     runs = map(run_folder.RunFolder, (first, second))
     evidence = [(run.result(), run.details()) for run in runs]

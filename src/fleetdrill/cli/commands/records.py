@@ -35,11 +35,12 @@ def records(
 ) -> None:
     """The cold-chain record of each series, day by day."""
     from fleetdrill.checks.run_folder import default_folder
+    from fleetdrill.cli.file_results import keep_result, print_how_read
+    from fleetdrill.cli.print_records import print_records
     from fleetdrill.cli.terminal import print_json
     from fleetdrill.exports.records.record import Rules
-    from fleetdrill.exports.records.result import print_records, records_of
+    from fleetdrill.exports.records.result import records_of
     from fleetdrill.exports.records.sources import scope_of, series_in
-    from fleetdrill.exports.results import keep_result, print_how_read
     from fleetdrill.reports.records_report import write_records_report
 
     low, high, devices = scope_of(source, group, low, high)

@@ -48,8 +48,9 @@ def run(
     from fleetdrill.checks.verdict import EXIT_CODES
     from fleetdrill.cli.print_run import print_result
     from fleetdrill.cli.progress import DrillProgress
+    from fleetdrill.cli.saved_drill import drill_and_save
     from fleetdrill.cli.terminal import print_json
-    from fleetdrill.drills.drill import Options, run_drill
+    from fleetdrill.drills.drill import Options
     from fleetdrill.drills.scenario.source import Source, parse_settings
     from fleetdrill.drills.world.network import Route
 
@@ -65,10 +66,7 @@ def run(
             from fleetdrill.drills.plugins import load_plugins
 
             plugins = load_plugins(plugin)
-        folder = out or default_folder(source.name)
-        options = Options(
-            route, store, queue, folder, progress.on_world, progress.on_audit, plugins
-        )
-        result = run_drill(source, options).result
+        options = Options(route, store, queue, None, progress.on_world, progress.on_audit, plugins)
+        result = drill_and_save(source, options, out or default_folder(source.name))
     (print_json if as_json else print_result)(result)
     raise typer.Exit(EXIT_CODES[result.verdict])

@@ -8,6 +8,7 @@ from fleetdrill.cli.commands import Json
 from fleetdrill.extras import require_extra
 
 if TYPE_CHECKING:
+    from fleetdrill.schedule.jobs import JobsFile
     from fleetdrill.schedule.state import State
 
 app = typer.Typer()
@@ -37,6 +38,13 @@ def _state(file: Path, folder: Path | None) -> "State":
     return State.of(file, folder)
 
 
+def _jobs(file: Path) -> "JobsFile":
+    from fleetdrill.cli.step_check import check_command
+    from fleetdrill.schedule.jobs import load_jobs
+
+    return load_jobs(file, check_command)
+
+
 @schedule.command()
 def serve(
     file: File,
@@ -48,9 +56,8 @@ def serve(
     """Run the jobs, follow the backend's events and send the messages."""
     state = _state(file, folder)
     from fleetdrill.schedule import server
-    from fleetdrill.schedule.jobs import load_jobs
 
-    server.serve(load_jobs(file), file.parent, state, until_idle)
+    server.serve(_jobs(file), file.parent, state, until_idle)
 
 
 @schedule.command()
@@ -59,9 +66,8 @@ def check(file: File, as_json: Json = False) -> None:
     _state(file, None)
     from fleetdrill.cli.print_schedule import print_file, timetable_of
     from fleetdrill.cli.terminal import print_json
-    from fleetdrill.schedule.jobs import load_jobs
 
-    jobs = load_jobs(file)
+    jobs = _jobs(file)
     if as_json:
         triggers, channels = list(jobs.all_triggers()), list(jobs.channels)
         print_json({"jobs": timetable_of(jobs), "triggers": triggers, "channels": channels})
@@ -80,10 +86,9 @@ def start(
     """Queue a run of a job, and print its id."""
     state = _state(file, folder)
     from fleetdrill.cli.terminal import console, print_json
-    from fleetdrill.schedule.jobs import load_jobs
     from fleetdrill.schedule.run_requests import start_by_hand
 
-    run_id = start_by_hand(load_jobs(file), state, job, device)
+    run_id = start_by_hand(_jobs(file), state, job, device)
     if not state.is_served():
         console(stderr=True).print("Queued. It starts when `fleetdrill schedule serve` does.")
     if as_json:

@@ -82,8 +82,9 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Find the tempo and jitter that keep every clause."""
+    from fleetdrill.cli.searching import search_and_save
     from fleetdrill.search.ranges import parse_varied
-    from fleetdrill.search.session import Means, search_and_save
+    from fleetdrill.search.session import Means
 
     source = _source(scenario, settings)
     varied = parse_varied(source, vary or [])
@@ -118,8 +119,9 @@ def limits(
     as_json: Json = False,
 ) -> None:
     """Find the longest outage, largest fleet and least capacity that keep the contract."""
+    from fleetdrill.cli.searching import search_and_save
     from fleetdrill.search.limits import find_limits
-    from fleetdrill.search.session import Means, search_and_save
+    from fleetdrill.search.session import Means
 
     ranges: dict[LimitName, str | None] = {
         "outage": outage,
@@ -154,8 +156,9 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run a drill for every combination of some settings and seeds."""
+    from fleetdrill.cli.searching import search_and_save
     from fleetdrill.search.ranges import parse_varied
-    from fleetdrill.search.session import Means, search_and_save
+    from fleetdrill.search.session import Means
     from fleetdrill.search.sweep import parse_seeds
     from fleetdrill.search.sweep import sweep as search
 

@@ -47,9 +47,10 @@ def sla(
     from fleetdrill.checks.contract import Contract
     from fleetdrill.checks.run_folder import default_folder
     from fleetdrill.checks.verdict import EXIT_CODES
+    from fleetdrill.cli.file_results import keep_result, print_how_read
     from fleetdrill.cli.print_sla import print_sla
     from fleetdrill.cli.terminal import print_json
-    from fleetdrill.exports.results import keep_result, print_how_read, read_contract
+    from fleetdrill.exports.results import read_contract
     from fleetdrill.exports.sla.fleet import NEEDS, judge_fleet
     from fleetdrill.exports.sla.outages import read_outages, typed_outage
     from fleetdrill.reports.export_reports import write_sla_report

@@ -1,7 +1,6 @@
 """Auditing a whole fleet, and giving the verdict."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from fleetdrill import __version__
 from fleetdrill.backend.readings import DeviceHistory, device_history
@@ -13,7 +12,7 @@ from fleetdrill.checks.clauses import (
     clauses_of,
     metrics_of,
 )
-from fleetdrill.checks.result import Details, DeviceFigures, Finding, GroupResult, Result
+from fleetdrill.checks.result import Details, DeviceFigures, Finding, GroupResult, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.checks.verdict import overall
 from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
@@ -25,11 +24,6 @@ from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.units import show_duration
 
 MOST_FINDINGS_OF_A_KIND = 20
-
-
-class Outcome(NamedTuple):
-    result: Result
-    details: Details
 
 
 def judge(

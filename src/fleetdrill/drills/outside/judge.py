@@ -9,11 +9,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from fleetdrill.backend.readings import DeviceHistory
-from fleetdrill.checks.result import DeviceFigures, GroupResult, Metrics, Result
+from fleetdrill.checks.result import DeviceFigures, GroupResult, Metrics, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.checks.verdict import Clause, overall
 from fleetdrill.drills.judging.audit import iso_time
-from fleetdrill.drills.judging.judge import Outcome, judge_histories
+from fleetdrill.drills.judging.judge import judge_histories
 from fleetdrill.drills.outside.play import Script, Stage
 from fleetdrill.drills.world.simulation import Ending
 from fleetdrill.units import show_duration

@@ -18,8 +18,8 @@ from fleetdrill.exports.audit.probe import Discrepancy, Kind, Limits, ProbeAudit
 from fleetdrill.exports.audit.timing import timing_findings
 from fleetdrill.exports.findings import Finding, clause_of, timed
 from fleetdrill.exports.results import Metrics, metrics_with, with_unseen_clauses
+from fleetdrill.inputs import Input
 from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.reader import Input
 from fleetdrill.tables.readings import Export, Member, Probe
 
 NEEDS = Needs(

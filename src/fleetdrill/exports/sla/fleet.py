@@ -16,8 +16,8 @@ from fleetdrill.exports.sla.device import DeviceInOutage, judge_device
 from fleetdrill.exports.sla.outages import Outages, check_same_clock
 from fleetdrill.exports.sla.probe import ProbeInOutage, Scope
 from fleetdrill.exports.sla.timeline import Numbering, Timeline, build_timeline
+from fleetdrill.inputs import Input
 from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.reader import Input
 from fleetdrill.tables.readings import Export, Member, Probe
 from fleetdrill.units import show_duration
 

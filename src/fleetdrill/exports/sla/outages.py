@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetdrill.errors import BadInput
+from fleetdrill.inputs import Input
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import DataFile, Input, reading
+from fleetdrill.tables.reader import DataFile, reading
 from fleetdrill.tables.readings import Export
 from fleetdrill.tables.times import typed_time
 from fleetdrill.tables.zones import (
