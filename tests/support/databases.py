@@ -31,7 +31,7 @@ def wait_for(condition, what="the condition", seconds=90):
 
 def postgres_program(name):
     debian = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
-    newest = max(debian, key=lambda path: float(path.parents[2].name), default=None)
+    newest = max(debian, key=lambda path: float(path.parents[1].name), default=None)
     return newest or find_program(name)
 
 
