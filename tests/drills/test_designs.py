@@ -273,4 +273,4 @@ def test_a_trace_is_replayed_as_the_first_probe(tmp_path):
     played = drill(fault("outage"), devices=1, fleet={"trace": str(trace)})
     played.assert_whole()
     readings = played.history().boots[0]
-    assert readings.celsius[readings.channel == 0][:200].tolist() == ([3.21, 4.57, 5.03] * 67)[:200]
+    assert readings.values[readings.channel == 0][:200].tolist() == ([3.21, 4.57, 5.03] * 67)[:200]

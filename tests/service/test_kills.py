@@ -86,4 +86,4 @@ def test_killing_the_fleet_is_a_power_cut_that_alarm_samples_survive(mosquitto, 
         assert store.pages() == []
     assert (before.generation, before.boot + 1) == (after.generation, after.boot)
     assert len(before.sample) == 3 * (before.sample[-1] + 1) >= 3 * 12
-    assert set(before.celsius) == {12}
+    assert set(before.values) == {12}

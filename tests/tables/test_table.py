@@ -212,13 +212,13 @@ def test_a_trace_without_times(saved):
     trace = read_trace(
         saved("Reading# Mote Humidity Temperature\n1\t2\t48.1\t27.69\n2\t2\t48\t27.6\n")
     )
-    assert (trace.seconds, trace.celsius.tolist()) == (None, [27.69, 27.6])
+    assert (trace.seconds, trace.values.tolist()) == (None, [27.69, 27.6])
 
 
 def test_a_trace_of_one_column_with_decimal_commas(saved):
-    assert read_trace(saved("Temperatur\n4,5\n5,25\n")).celsius.tolist() == [4.5, 5.25]
+    assert read_trace(saved("Temperatur\n4,5\n5,25\n")).values.tolist() == [4.5, 5.25]
 
 
 def test_a_trace_counts_seconds_from_its_oldest_reading(saved):
     trace = read_trace(saved(f"when,temp\n{B},2\n{A},1\n"))
-    assert (trace.seconds.tolist(), trace.celsius.tolist()) == ([0, 300], [1, 2])
+    assert (trace.seconds.tolist(), trace.values.tolist()) == ([0, 300], [1, 2])

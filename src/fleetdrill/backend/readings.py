@@ -29,7 +29,7 @@ class Readings(NamedTuple):
     boot: int
     sample: Indices
     channel: Indices
-    celsius: NDArray[np.float64]
+    values: NDArray[np.float64]
     time_s: Seconds
     error_s: Seconds
     wall_s: Seconds  # the device's own stamp
@@ -43,14 +43,14 @@ class Samples(NamedTuple):
     boot: int
     sample: Indices
     first_channel: Indices
-    celsius: NDArray[np.float64]  # row, channel
+    values: NDArray[np.float64]  # row, channel
     time_s: Seconds
     error_s: Seconds
     wall_s: Seconds
     stored_at_s: Seconds
 
     def readings(self) -> Readings:
-        width = self.celsius.shape[1]
+        width = self.values.shape[1]
         channel = self.first_channel.repeat(width)
         for column in range(1, width):
             channel[column::width] += column
@@ -60,7 +60,7 @@ class Samples(NamedTuple):
             self.boot,
             self.sample.repeat(width),
             channel,
-            self.celsius.ravel(),
+            self.values.ravel(),
             *(column.repeat(width) for column in times_s),
         )
 
@@ -86,7 +86,7 @@ class _Rows(NamedTuple):
     first_channel: Indices
     channels: Indices
     stored_at_s: Seconds
-    celsius: NDArray[np.float64]
+    values: NDArray[np.float64]
 
 
 class _Messages(Struct):
@@ -162,7 +162,7 @@ def _rows(messages: _Messages) -> _Rows:
     period_ms, sample, mono_ms, wall_ms, first_channel, channels = columns[1:].repeat(samples, 1)
     step = _count_within(samples)
     elapsed_ms = step * period_ms
-    live_celsius = np.frombuffer(b"".join([row[5] for row in live]), "<f8")
+    live_values = np.frombuffer(b"".join([row[5] for row in live]), "<f8")
     return _Rows(
         sample + step,
         mono_ms + elapsed_ms,
@@ -170,7 +170,7 @@ def _rows(messages: _Messages) -> _Rows:
         first_channel,
         channels,
         np.array(messages.blocks_stored_at_s + [row[4] for row in live]).repeat(samples),
-        np.concatenate((block_values(blocks), live_celsius)),
+        np.concatenate((block_values(blocks), live_values)),
     )
 
 
@@ -191,7 +191,7 @@ def _one_reading_a_row(rows: _Rows) -> _Rows:
         channel,
         np.ones_like(channel),
         rows.stored_at_s.repeat(widths),
-        rows.celsius,
+        rows.values,
     )
 
 
@@ -199,7 +199,7 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
     width = int(rows.channels[0])
     if (rows.channels != width).any() or (width > 1 and rows.first_channel.any()):
         return _samples(boot, _one_reading_a_row(rows), line, settings)
-    celsius = rows.celsius.reshape(-1, width)
+    values = rows.values.reshape(-1, width)
     key = rows.sample * MAX_CHANNELS + rows.first_channel
     order = key.argsort(kind="stable")
     key, stored_at_s = key.take(order), rows.stored_at_s.take(order)
@@ -209,7 +209,7 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
     if len(copy):
         first = key.searchsorted(key[copy])
         ours, theirs = order[copy], order[first]
-        equal = (celsius.take(ours, axis=0) == celsius.take(theirs, axis=0)).all(axis=1)
+        equal = (values.take(ours, axis=0) == values.take(theirs, axis=0)).all(axis=1)
         equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
         if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
             return _samples(boot, _one_reading_a_row(rows), line, settings)
@@ -224,5 +224,5 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
     else:
         time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
     sample, first_channel = rows.sample.take(order), rows.first_channel.take(order)
-    celsius = celsius.take(order, axis=0)
-    return Samples(*boot, sample, first_channel, celsius, time_s, error_s, wall_s, stored_at_s)
+    values = values.take(order, axis=0)
+    return Samples(*boot, sample, first_channel, values, time_s, error_s, wall_s, stored_at_s)

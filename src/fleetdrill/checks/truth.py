@@ -43,7 +43,7 @@ class BootTruth(NamedTuple):
         return self.first_s + np.arange(len(self.counts), dtype=float) * self.period_s
 
     @property
-    def celsius(self) -> NDArray[np.float64]:
+    def values(self) -> NDArray[np.float64]:
         return self.counts / self.counts_per_degree
 
 

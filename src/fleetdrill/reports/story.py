@@ -110,7 +110,7 @@ def _channel(result: Result, truth: DeviceTruth) -> int:
     for finding in result.findings:
         if finding.device == truth.device and finding.channel < probes:
             return finding.channel
-    celsius = np.concatenate([boot.celsius for boot in truth.boots])
+    celsius = np.concatenate([boot.values for boot in truth.boots])
     return int(np.ptp(celsius, axis=0).argmax()) if len(celsius) else 0
 
 
@@ -123,14 +123,14 @@ def _charts(
     for boot in truth.boots:
         found = match(boot, by_boot.get((boot.generation, boot.boot)))
         stored_at_s = found.stored_at_s.reshape(boot.counts.shape)[:, channel]
-        true_parts.append((boot.times_s - start_s, boot.celsius[:, channel]))
+        true_parts.append((boot.times_s - start_s, boot.values[:, channel]))
         wait_parts.append((boot.times_s - start_s, stored_at_s - boot.times_s))
     (taken_s, true_celsius), (_, waits_s) = _joined(true_parts), _joined(wait_parts)
     if not len(taken_s):
         return []
     stored_s, stored_celsius = _joined(
         [
-            (boot.time_s[boot.channel == channel] - start_s, boot.celsius[boot.channel == channel])
+            (boot.time_s[boot.channel == channel] - start_s, boot.values[boot.channel == channel])
             for boot in by_boot.values()
         ]
     )

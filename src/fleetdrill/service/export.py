@@ -19,7 +19,7 @@ TRUTH_COLUMNS = {
     "device": "$devices[device]",
     "channel": "channel",
     "time": _TIME.format("time_s"),
-    "value": "celsius",
+    "value": '"values"',
     "generation": "generation",
     "boot": "boot",
     "sequence": "sample",
@@ -45,7 +45,7 @@ def true_series(truths: Iterable[DeviceTruth]) -> Iterator[Series]:
         for boot in truth.boots:
             sample, channel = np.divmod(np.arange(boot.counts.size), boot.counts.shape[1])
             time_s = boot.times_s[sample]
-            columns = sample, channel, boot.celsius.ravel(), time_s, time_s * 0, time_s, time_s
+            columns = sample, channel, boot.values.ravel(), time_s, time_s * 0, time_s, time_s
             yield truth.device, Readings(boot.generation, boot.boot, *columns)
 
 

@@ -139,7 +139,7 @@ def _probe_status(channel: int, boots: list[Readings], acknowledged: list[Block]
     at = np.flatnonzero(newest.channel == channel)[-1]
     holding = [b for b in acknowledged if 0 <= channel - b.first_channel < b.channels]
     through = moment(_run_end_s(boots, holding[-1], channel)) if holding else None
-    return ProbeStatus(channel, float(newest.celsius[at]), moment(newest.time_s[at]), through)
+    return ProbeStatus(channel, float(newest.values[at]), moment(newest.time_s[at]), through)
 
 
 def _run_end_s(boots: list[Readings], block: Block, channel: int | None) -> float:

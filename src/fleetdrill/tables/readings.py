@@ -28,7 +28,7 @@ class Probe(NamedTuple):
 class Member(NamedTuple):
     probe: Probe
     rows: Indexes  # in the file's order; none if the probe's rows hold no value
-    celsius: Floats | None  # by row of the whole export
+    values: Floats | None  # by row of the whole export
 
 
 @dataclass

@@ -31,7 +31,7 @@ def assert_rows_match_the_ledger(store):
         for row in zip(
             boot.sample,
             boot.channel,
-            boot.celsius,
+            boot.values,
             boot.time_s,
             boot.error_s,
             boot.stored_at_s,

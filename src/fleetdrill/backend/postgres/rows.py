@@ -81,7 +81,7 @@ def compare_rows(
     absent = np.zeros(len(mask), bool)
     (at,) = ((readings.sample >= first) & (readings.sample <= last)).nonzero()
     columns = (
-        column[at].tolist() for column in (readings.sample, readings.channel, readings.celsius)
+        column[at].tolist() for column in (readings.sample, readings.channel, readings.values)
     )
     for index, row in zip(at.tolist(), zip(*columns, strict=True), strict=True):
         if unmatched[row]:

@@ -111,7 +111,7 @@ class DeviceAudit:
             len(set((in_ram // probes).tolist())) * boot.sampler.period_ms / 1000
         )
         limits = self._device.design.config.limits
-        figures.alarm_readings_lost += int(limits.outside(truth.celsius.ravel()[in_ram]).sum())
+        figures.alarm_readings_lost += int(limits.outside(truth.values).ravel()[in_ram].sum())
         found.stored_at_s[in_ram] = -inf  # history does not wait for them
 
         lost = gone[gone < truth.died_in_ram_from * probes]

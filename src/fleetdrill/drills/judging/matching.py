@@ -29,10 +29,10 @@ class Match(NamedTuple):
 def flawless_match(truth: BootTruth, stored: Samples) -> Match | None:
     """None if anything is amiss. It works on whole samples, and `stored_at_s` has one for each."""
     if (
-        stored.celsius.shape != truth.counts.shape
+        stored.values.shape != truth.counts.shape
         or stored.first_channel.any()
         or (stored.sample != np.arange(len(stored.sample))).any()
-        or (stored.celsius != truth.celsius).any()
+        or (stored.values != truth.values).any()
     ):
         return None
     error_s = np.abs(stored.time_s - truth.times_s)
@@ -55,7 +55,7 @@ def match(truth: BootTruth, stored: Readings | None) -> Match:
     cell = stored.sample * probes + stored.channel
     copies = np.bincount(cell, minlength=cells)
     missing, duplicated = np.flatnonzero(copies == 0), np.flatnonzero(copies > 1)
-    wrong = stored.celsius != truth.celsius.take(cell)
+    wrong = stored.values != truth.values.take(cell)
     stored_at_s = np.full(cells, np.inf)
     np.minimum.at(stored_at_s, cell, np.where(wrong, np.inf, stored.stored_at_s))
     error_s = np.abs(stored.time_s - truth.times_s.take(stored.sample))

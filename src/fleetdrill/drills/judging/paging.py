@@ -57,7 +57,7 @@ def audit_alarms(
         for segment in excursion.segments
     ]
     times_s = np.concatenate([boot.times_s for boot in boots])
-    outside = np.concatenate([limits.outside(boot.celsius) for boot in boots])
+    outside = np.concatenate([limits.outside(boot.values) for boot in boots])
     excursions = missed = 0
     for channel, is_out in enumerate(outside.T):
         out_s = times_s[is_out]

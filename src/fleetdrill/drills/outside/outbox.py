@@ -15,14 +15,14 @@ class _BootOutbox:
         # By sample, then channel. NaN is not yet sent.
         self.stamps_ms = np.empty(0)
         self.sent_s = np.empty((0, probes))
-        self.celsius = np.empty((0, probes), np.float64)
+        self.values = np.empty((0, probes), np.float64)
 
     def make_room(self, samples: int) -> None:
         if (short := samples - len(self.stamps_ms)) > 0:
             more = (0, short + samples // 8 + 16)
             self.stamps_ms = np.pad(self.stamps_ms, more, constant_values=np.nan)
             self.sent_s = np.pad(self.sent_s, (more, (0, 0)), constant_values=np.nan)
-            self.celsius = np.pad(self.celsius, (more, (0, 0)))
+            self.values = np.pad(self.values, (more, (0, 0)))
 
 
 class Outbox:
@@ -60,7 +60,7 @@ class Outbox:
             slice(message.first_channel, message.first_channel + len(first.celsius)),
         )
         sent.sent_s[cells] = np.fmin(sent.sent_s[cells], utc_s)
-        sent.celsius[cells] = [sample.celsius for sample in message.samples]
+        sent.values[cells] = [sample.celsius for sample in message.samples]
         if message.stream == "history":
             self._history_bytes += size_bytes
             self._history_readings += len(message.samples) * len(first.celsius)
@@ -72,8 +72,8 @@ class Outbox:
             cells = sample, channel = np.nonzero(~np.isnan(sent.sent_s))
             stamps_s, no_bound_s = sent.stamps_ms[sample] / 1000, np.full(len(sample), np.inf)
             times = stamps_s, no_bound_s, stamps_s, sent.sent_s[cells]
-            celsius = sent.celsius[cells][:, None]
-            boots.append(Samples(generation, boot, sample, channel, celsius, *times))
+            values = sent.values[cells][:, None]
+            boots.append(Samples(generation, boot, sample, channel, values, *times))
         ledgers = [
             StreamLedger(gap.generation, 0, [], [], [], [gap], [], None) for gap in self.gaps
         ]

@@ -33,12 +33,12 @@ def _load_replay(group: Group, path: Path) -> Replay:
     from fleetdrill.tables.trace import read_trace  # slow to import
 
     trace = read_trace(path)
-    if np.abs(trace.celsius).max() > HOTTEST_CELSIUS:
+    if np.abs(trace.values).max() > HOTTEST_CELSIUS:
         raise BadInput(f"{path}: a probe reads no further than ±{HOTTEST_CELSIUS} °C")
     seconds = trace.seconds
     if seconds is None:
-        seconds = np.arange(len(trace.celsius), dtype=np.float64) * group.sample_every
-    return Replay(seconds, trace.celsius, trace.input.how_read())
+        seconds = np.arange(len(trace.values), dtype=np.float64) * group.sample_every
+    return Replay(seconds, trace.values, trace.input.how_read())
 
 
 def stagger_s(group: Group) -> float:

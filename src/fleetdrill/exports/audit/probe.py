@@ -48,7 +48,7 @@ def _keys(celsius: Floats, samples: Floats | Indexes | None) -> Keys:
 def stray_row(export: Export, member: Member, row: int) -> Discrepancy:
     """A row of the export, before anything true is known of it."""
     assert export.measured_s is not None
-    assert member.celsius is not None
+    assert member.values is not None
     return Discrepancy(
         "unmatched",
         *member.probe,
@@ -56,7 +56,7 @@ def stray_row(export: Export, member: Member, row: int) -> Discrepancy:
         None,
         f"{export.row_word} {export.row_numbers[row]}",
         show_time(export.measured_s[row]),
-        float(member.celsius[row]),
+        float(member.values[row]),
     )
 
 
@@ -70,12 +70,12 @@ class ProbeAudit:
         boots = truth.boots
         self.period_s = boots[0].period_s
         self.times_s = np.concatenate([boot.times_s for boot in boots])
-        self._celsius = np.concatenate([boot.celsius[:, channel] for boot in boots])
+        self._celsius = np.concatenate([boot.values[:, channel] for boot in boots])
         samples = np.concatenate([np.arange(len(boot.counts)) for boot in boots])
         in_ram_from = np.repeat([b.died_in_ram_from for b in boots], [len(b.counts) for b in boots])
 
         self._rows = rows = member.rows[np.argsort(export.measured_s[member.rows], kind="stable")]
-        celsius = np.empty(0) if member.celsius is None else member.celsius[rows]
+        celsius = np.empty(0) if member.values is None else member.values[rows]
         sequence = None if export.sequence is None else export.sequence[rows]
         true = Side(self.times_s, _keys(self._celsius, None if sequence is None else samples))
         found = align(true, Side(export.measured_s[rows], _keys(celsius, sequence)), self.period_s)

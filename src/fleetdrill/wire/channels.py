@@ -1,0 +1,38 @@
+"""What a device measures. A value crosses the wire as a 16-bit count of its channel's steps."""
+
+from fractions import Fraction
+from functools import cache
+
+from msgspec import Struct
+
+CELSIUS = "C"
+PROBE_STEP = 1 / 16
+# The count that stands for a failed probe. As a value, a failed probe is NaN.
+FAILED_COUNT = -(2**15)
+MAX_COUNT = 2**15 - 1
+_MAX_TERM = 2**16 - 1
+
+# A numerator and a denominator, so that three steps of 0.1 are exactly 0.3.
+Step = tuple[int, int]
+
+
+class Channel(Struct, frozen=True):
+    """A limit of None is no limit on that side."""
+
+    name: str
+    unit: str = CELSIUS
+    step: float = PROBE_STEP
+    low: float | None = None
+    high: float | None = None
+
+
+def numbered_probes(count: int, low: float, high: float, step: float) -> tuple[Channel, ...]:
+    return tuple(Channel(str(number), CELSIUS, step, low, high) for number in range(count))
+
+
+@cache
+def step_of(step: float) -> Step:
+    fraction = Fraction(step).limit_denominator(_MAX_TERM)
+    if float(fraction) != step or not 0 < fraction.numerator <= _MAX_TERM:
+        raise ValueError(f"{step:g} is not a fraction of two numbers from 1 to {_MAX_TERM:,}")
+    return fraction.numerator, fraction.denominator
