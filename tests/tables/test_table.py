@@ -24,9 +24,11 @@ CLEAN = [(NOON, 4.5), (NOON + 300, -1.0)]
 def read(path, **options):
     export = read_export(path, NEEDS, TableOptions(**options))
     series = {
-        str(probe): list(zip(export.measured_s[rows].tolist(), celsius[rows].tolist(), strict=True))
-        for probe, rows, celsius in export.members
-        if rows.size
+        str(m.probe): list(
+            zip(export.measured_s[m.rows].tolist(), m.values[m.rows].tolist(), strict=True)
+        )
+        for m in export.members
+        if m.rows.size and m.unit in (None, "C")
     }
     return series, export.input
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from fleetdrill.errors import BadInput
 from fleetdrill.tables.dates import parse_stamp
 from fleetdrill.tables.options import NO_COLUMN, TableOptions
+from fleetdrill.tables.options import Needs as Needs
+from fleetdrill.tables.quantities import is_unit, parse_figure
 from fleetdrill.tables.roles import (
     TIME_ROLES,
     Roles,
@@ -17,17 +19,10 @@ from fleetdrill.tables.roles import (
     is_date_and_clock,
 )
 from fleetdrill.tables.sheets import Row, Sheet
-from fleetdrill.tables.temperatures import parse_temperature, parse_unit
 
 _SAMPLE_ROWS = 20
 _HOLDS_TIME = re.compile(r"\d[-/.]\d\d?[-/.]\d+[ T]\d\d?:\d\d")
 _USUAL_NAMES = {"time": "measured_at", "received": "received_at", "value": "temperature"}
-
-
-@dataclass(frozen=True)
-class Needs:
-    required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
 
 
 class Fit(NamedTuple):
@@ -119,7 +114,7 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
         sample = [
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
         ]
-        roles = assign_roles(header, sample, wanted, options.columns)
+        roles = assign_roles(header, sample, needs, options.columns)
         may_lack_times = "time" in needs.optional and "time" not in {*roles, *options.columns}
         if may_lack_times and roles and (unnamed := columns_of_times(len(header), sample)):
             roles["time"] = unnamed
@@ -138,7 +133,7 @@ def _is_filled(row: Row) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return not math.isnan(parse_temperature(cell)[0])
+    return not math.isnan(parse_figure(cell)[0])
 
 
 def _is_figure(cell: str) -> bool:
@@ -166,7 +161,7 @@ def _with_units(sheet: Sheet, index: int) -> tuple[Row, int]:
     """The header's names, joined to a row of units if one follows; and where the data start."""
     header = [" ".join(cell.split()) for cell in sheet.head[index]]
     below = sheet.head[index + 1] if index + 1 < len(sheet.head) else []
-    if not any(map(parse_unit, below)) or any(map(_is_figure, below)):
+    if not any(map(is_unit, below)) or any(map(_is_figure, below)):
         return header, index + 1
     units = [cell.strip(" ()[]-") for cell in below] + [""] * len(header)
     return [f"{n} ({u})" if u else n for n, u in zip(header, units, strict=False)], index + 2

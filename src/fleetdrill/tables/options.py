@@ -1,4 +1,4 @@
-"""What the user may say about a file, where the file itself does not."""
+"""What a command needs of a file, and what the user may say where the file itself does not."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,14 @@ ROLES = (
     *("received", "start", "end", "time", "sequence", "generation", "boot", "error"),
     *("unit", "customer", "device", "channel", "value"),
 )
+
+
+@dataclass(frozen=True)
+class Needs:
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()  # columns of these names hold values, whatever their quantity
+    every_quantity: bool = False  # otherwise, other columns yield to those of temperatures
 
 
 @dataclass(frozen=True)

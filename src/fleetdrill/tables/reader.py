@@ -16,7 +16,6 @@ import python_calamine
 
 from fleetdrill.errors import BadInput
 from fleetdrill.inputs import Input, Skipped
-from fleetdrill.tables import temperatures
 from fleetdrill.tables.columns import (
     Column,
     Content,
@@ -31,6 +30,7 @@ from fleetdrill.tables.columns import (
 from fleetdrill.tables.dates import order_in_name
 from fleetdrill.tables.layout import Needs, find_layout
 from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.quantities import parse_figure
 from fleetdrill.tables.roles import TIME_ROLES
 from fleetdrill.tables.sheets import sheets_of
 from fleetdrill.tables.skipping import rows_to_skip
@@ -98,11 +98,10 @@ class DataFile:
         """Whether the role has a column with anything in it."""
         return role in self.layout.roles and bool(self._column(role).codes[self._kept].any())
 
-    def note_skipped(self, rows: Flags, reason: str) -> None:
+    def note_skipped(self, rows: Indexes, reason: str) -> None:
         """Report some of the kept rows as unused."""
-        if rows.any():
-            first = self.where(int(rows.argmax()))
-            self.input.skipped.append(Skipped(reason, int(rows.sum()), first))
+        if rows.size:
+            self.input.skipped.append(Skipped(reason, rows.size, self.where(int(rows.min()))))
 
     def where(self, kept_row: int) -> str:
         return self._place(int(np.flatnonzero(self._kept)[kept_row]))
@@ -116,7 +115,7 @@ class DataFile:
         column = self._column(role)
         codes = column.codes[self._kept]
         if not may_be_empty and not codes.all():
-            raise self._refuse(role, int(codes.argmin()), "is empty")
+            raise self.refuse(role, int(codes.argmin()), "is empty")
         used = np.flatnonzero(np.bincount(codes))
         spelled = [_tidy_label(column.texts[code]) for code in used]
         code_of = {text: code for code, text in enumerate(sorted(set(spelled)))}
@@ -129,73 +128,36 @@ class DataFile:
         every = self._times.pop(role)
         times = Times(every.seconds[self._kept], every.is_wall[self._kept])
         if (unread := np.isnan(times.seconds)).any():
-            raise self._refuse(role, int(unread.argmax()), "is not a date with a time")
+            raise self.refuse(role, int(unread.argmax()), "is not a date with a time")
         zone = zone_in_name(self._name(role))
         if zone is None and self._options.timezone:
             zone = parse_zone(self._options.timezone)
-        zone = place_in_zone(times, zone, partial(self._refuse, role), series)
+        zone = place_in_zone(times, zone, partial(self.refuse, role), series)
         del self._columns[role, self.layout.roles[role][0]]
         return times.seconds, zone
 
     def numbers(self, role: str, whole: bool = False) -> Floats:
         column = self._column(role)
-        values, _ = self._figures(column)
+        values = self._figures(column)
         if not whole and "inf" in column.texts:
             values[column.codes[self._kept] == column.texts.index("inf")] = np.inf
         wrong = ~(values >= 0) | (whole and values != np.floor(values))
         if wrong.any():
             kind = "whole number" if whole else "number"
-            raise self._refuse(role, int(wrong.argmax()), f"is not a {kind}, 0 or more")
+            raise self.refuse(role, int(wrong.argmax()), f"is not a {kind}, 0 or more")
         del self._columns[role, self.layout.roles[role][0]]
         return values
 
-    def has_value(self, index: int) -> Flags:
-        """Whether each row's cell holds something, a temperature or not."""
+    def cells(self, index: int) -> Column:
+        """One of the columns of values."""
         column = self._columns["value", index]
-        is_value = np.array([not temperatures.is_no_value(text) for text in column.texts])
-        is_value[Form.NUMBER] = True
-        return is_value[column.codes[self._kept]]
+        return Column(column.plain[self._kept], column.codes[self._kept], column.texts)
 
-    def celsius(self, index: int) -> Floats:
-        """One column of temperatures, NaN where a row has none."""
-        column, name = self._columns["value", index], self.layout.header[index]
-        values, units = self._figures(column)
-        is_temperature = np.ones(values.size, bool)
-        if self.has("unit"):
-            codes, texts = self.labels("unit", may_be_empty=True)
-            stated = np.array([temperatures.parse_unit(t) or ("?" if t else "") for t in texts])
-            units = np.where(units == "", stated[codes], units)
-            is_temperature = units != "?"
-        if (wrong := np.isnan(values) & self.has_value(index) & is_temperature).any():
-            raise self._refuse("value", int(wrong.argmax()), "is not a temperature", index)
-        values[~is_temperature] = np.nan
-        if (bare := (units == "") & ~np.isnan(values)).any():
-            units[bare] = self._unit_of(name, set(np.unique(units[~bare])) - {"", "?"})
-        for unit in "fk":
-            values[units == unit] = temperatures.to_celsius(values[units == unit], unit)
-        # Loggers write -999 and the like when a probe is unplugged.
-        values[values <= temperatures.ABSOLUTE_ZERO_CELSIUS] = np.nan
-        return values
-
-    def _unit_of(self, name: str, units_in_cells: set[str]) -> str:
-        titles = [" ".join(row) for row in self.layout.sheet.head[: self.layout.header_row]]
-        if unit := temperatures.unit_in_name(name) or self._options.unit:
-            return unit
-        if units_in_cells - {"c"}:
-            raise BadInput(f"only some cells of {name!r} have a unit; give the rest with --unit")
-        unit = temperatures.unit_in_titles(titles)
-        if unit not in (None, "c"):
-            self.input.notes.append(f"{name!r} is read as °{unit.upper()}, as the title says")
-        elif unit is None and name.lower() != "value":
-            self.input.notes.append(f"{name!r} names no unit and is read as °C; see --unit")
-        return unit or "c"
-
-    def _figures(self, column: Column) -> tuple[Floats, np.typing.NDArray[np.str_]]:
-        parsed = [temperatures.parse_temperature(text) for text in column.texts]
+    def _figures(self, column: Column) -> Floats:
         codes, values = column.codes[self._kept], column.plain[self._kept]
         is_text = codes >= len(Form)
-        values[is_text] = np.array([number for number, _ in parsed])[codes[is_text]]
-        return values, np.array([unit or "" for _, unit in parsed], "U1")[codes]
+        values[is_text] = np.array([parse_figure(text)[0] for text in column.texts])[codes[is_text]]
+        return values
 
     def _column(self, role: str) -> Column:
         return self._columns[role, self.layout.roles[role][0]]
@@ -207,7 +169,7 @@ class DataFile:
         sheet = self.layout.sheet
         return f"{sheet.row_word} {self.layout.first_row + sheet.first_number + row}"
 
-    def _refuse(self, role: str, kept_row: int, reason: str, index: int | None = None) -> BadInput:
+    def refuse(self, role: str, kept_row: int, reason: str, index: int | None = None) -> BadInput:
         column = self._column(role) if index is None else self._columns[role, index]
         name = self._name(role) if index is None else self.layout.header[index]
         text = cell_as_text(column, int(np.flatnonzero(self._kept)[kept_row]))
@@ -231,7 +193,7 @@ class DataFile:
         if self._times:
             is_data = np.any([~np.isnan(times.seconds) for times in self._times.values()], axis=0)
         else:
-            is_data = ~np.isnan(self._figures(self._column(role))[0])
+            is_data = ~np.isnan(self._figures(self._column(role)))
         if (too_long := is_data & (shapes == Shape.TOO_LONG)).any():
             raise BadInput(
                 f"{self._place(int(too_long.argmax()))} has more cells than the header; "

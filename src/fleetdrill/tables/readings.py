@@ -1,10 +1,10 @@
 """An export as readings grouped into series, whether its probes are in rows or in columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fleetdrill.tables.columns import Floats, Indexes
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
 from fleetdrill.tables.reader import DataFile, reading
+from fleetdrill.tables.values import ValueColumn, no_rows
 from fleetdrill.tables.zones import ZONE_ADVICE
 
 
@@ -25,10 +26,20 @@ class Probe(NamedTuple):
         return "/".join(filter(None, self))
 
 
-class Member(NamedTuple):
+@dataclass(frozen=True)
+class Member:
+    """One series. Rows index the export's arrays, and are in the file's order."""
+
     probe: Probe
-    rows: Indexes  # in the file's order; none if the probe's rows hold no value
-    values: Floats | None  # by row of the whole export
+    rows: Indexes  # those that hold a reading
+    values: Floats | None  # by row of the whole export; None if it has no column of values
+    # "C" for a temperature, "" for another quantity with no unit, None if the file does not say
+    unit: str | None = None
+    failed_rows: Indexes = field(default_factory=no_rows)  # those that hold an error code
+    empty_rows: Indexes = field(default_factory=no_rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.probe, self.rows, self.values))
 
 
 @dataclass
@@ -48,7 +59,6 @@ class Export:
 
 
 def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
-    """Values are read as temperatures only if `needs` requires them."""
     with reading(path):
         table = DataFile(path, needs, options)
 
@@ -61,9 +71,10 @@ def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
         if (zone is None) != (received_zone is None):
             raise BadInput(f"one column of times has a zone and the other has none; {ZONE_ADVICE}")
         run_roles = [role for role in ("generation", "boot") if has(role)]
+        members = _members(table, series, probes, measured_s, needs, options)
         return Export(
             table.input,
-            sorted(_members(table, series, probes, "value" in needs.required), key=lambda m: m[0]),
+            sorted(members, key=lambda member: member.probe),
             zone,
             measured_s,
             received_s,
@@ -101,27 +112,36 @@ def _series(table: DataFile, roles: list[str]) -> tuple[Indexes, list[Probe]]:
 
 
 def _members(
-    table: DataFile, series: Indexes, probes: list[Probe], as_celsius: bool
+    table: DataFile,
+    series: Indexes,
+    probes: list[Probe],
+    measured_s: Floats | None,
+    needs: Needs,
+    options: TableOptions,
 ) -> Iterator[Member]:
     order = np.argsort(series, kind="stable").astype(np.int32)
-    rows_of = np.split(order, np.cumsum(np.bincount(series))[:-1])
+    rows_of = dict(zip(probes, np.split(order, np.cumsum(np.bincount(series))[:-1]), strict=True))
     indexes = table.layout.roles.get("value", ())
     if not indexes:
-        yield from (Member(probe, rows, None) for probe, rows in zip(probes, rows_of, strict=True))
+        yield from (Member(probe, rows, None) for probe, rows in rows_of.items())
         return
     names = [table.layout.header[index] for index in indexes]
-    seen = set()
+    channels = {probe.channel for probe in probes}
+    unseen = dict(rows_of)
     for position, (index, name) in enumerate(zip(indexes, names, strict=True)):
-        celsius = table.celsius(index) if as_celsius else None
-        has_value = table.has_value(index) if celsius is None else ~np.isnan(celsius)
-        table.note_skipped(~has_value, f"no {'temperature' if as_celsius else 'value'} in {name!r}")
-        column = f"{name} #{position + 1}" if names.count(name) > 1 else name
-        for probe, rows in zip(probes, rows_of, strict=True):
-            if (with_value := rows[has_value[rows]]).size:
-                seen.add(probe)
-                is_named_by_column = len(indexes) > 1 or not str(probe)
-                channel = (
-                    f"{probe.channel} {column}".strip() if is_named_by_column else probe.channel
-                )
-                yield Member(Probe(probe.device, channel), with_value, celsius)
-    yield from (Member(probe, order[:0], None) for probe in probes if probe not in seen)
+        column = ValueColumn(table, index, measured_s, channels, "value" in needs.required, options)
+        title = f"{name} #{position + 1}" if names.count(name) > 1 else name
+        for probe, rows in rows_of.items():
+            is_named_by_column = len(indexes) > 1 or not str(probe)
+            channel = f"{probe.channel} {title}".strip() if is_named_by_column else probe.channel
+            parts = column.parts(probe.channel or probe.device, bool(probe.channel), rows)
+            for part in parts:
+                if part.rows.size or part.failed_rows.size:
+                    unseen.pop(probe, None)
+                    own = f"{channel} ({part.unit})".strip() if part is not parts[0] else channel
+                    yield Member(Probe(probe.device, own), part.rows, column.values, *part[1:])
+            if not parts:
+                unseen.pop(probe, None)
+        column.report()
+    for probe, rows in unseen.items():
+        yield Member(probe, no_rows(), column.values, empty_rows=rows)

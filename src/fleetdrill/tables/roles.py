@@ -1,13 +1,13 @@
 """Which column plays which role, from the names in a header."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 from fleetdrill.tables.dates import is_time_of_day, order_in_name, parse_stamp
-from fleetdrill.tables.options import NO_COLUMN, ROLES
+from fleetdrill.tables.options import NO_COLUMN, ROLES, Needs
+from fleetdrill.tables.quantities import is_other_quantity, unit_in_name, words
 from fleetdrill.tables.sheets import Row
-from fleetdrill.tables.temperatures import unit_in_name, without_unit
+from fleetdrill.tables.temperatures import SCALES, without_unit
 
 TIME_ROLES = ("time", "received", "start", "end")
 _WHEN = r"( (at|on|time|ts|timestamp|date|datetime))?"
@@ -52,18 +52,11 @@ _NOT_TEMPERATURE = (
 Roles = dict[str, tuple[int, ...]]
 
 
-def words(column_name: str) -> str:
-    """'measuredAt', 'Measured At ' and 'MEASURED_AT' are all 'measured at'."""
-    letters = unicodedata.normalize("NFKD", column_name)
-    letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", letters).lower()))
-
-
 def assign_roles(
-    header: Row, below: Sequence[Row], wanted: Sequence[str], named: Mapping[str, list[str]]
+    header: Row, below: Sequence[Row], needs: Needs, named: Mapping[str, list[str]]
 ) -> Roles:
     """The columns that could play each wanted role. Names that the user gave come first."""
-    names = [words(name) for name in header]
+    names, wanted = [words(name) for name in header], needs.required + needs.optional
     roles: Roles = {
         role: tuple(i for name in named[role] for i in _named_columns(header, name))
         for role in wanted
@@ -74,7 +67,7 @@ def assign_roles(
             taken = {index for indexes in roles.values() for index in indexes}
             free = {i: name for i, name in enumerate(names) if i not in taken}
             if role == "value":
-                roles[role] = _temperature_columns(header, free)
+                roles[role] = _value_columns(header, free, needs)
             else:
                 roles[role] = _first_matching(free, _NAMES[role])
             if role == "time" and len(roles[role]) > 1:
@@ -95,7 +88,14 @@ def _named_columns(header: Row, name: str) -> list[int]:
     if name.lower() == NO_COLUMN:
         return []
     exact = [i for i, cell in enumerate(header) if cell.strip() == name.strip()]
-    return exact or [i for i, cell in enumerate(header) if words(cell) == words(name) != ""]
+    alike = [i for i, cell in enumerate(header) if words(cell) == words(name) != ""]
+    return exact or alike or [i for i, cell in enumerate(header) if _is_one_of(cell, [name])]
+
+
+def _is_one_of(column_name: str, names: Sequence[str]) -> bool:
+    """A name may leave out the column's unit."""
+    bare = words(re.sub(r"[(\[,].*", "", column_name))
+    return any(words(name) in (words(column_name), bare) for name in names if words(name))
 
 
 def _first_matching(names: Mapping[int, str], patterns: Sequence[str]) -> tuple[int, ...]:
@@ -124,17 +124,30 @@ def _one_time(header: Row, indexes: tuple[int, ...], below: Sequence[Row]) -> tu
     return in_utc or plainly_named or whole or (days + clocks if days and clocks else indexes)
 
 
+def _value_columns(header: Row, names: Mapping[int, str], needs: Needs) -> tuple[int, ...]:
+    found = {i for i in names if _is_one_of(header[i], needs.channels)}
+    found.update(_temperature_columns(header, names))
+    if needs.every_quantity or not found:
+        found.update(_other_quantities(header, names))
+    return tuple(sorted(found))
+
+
 def _temperature_columns(header: Row, names: Mapping[int, str]) -> tuple[int, ...]:
     possible = {
         i: name
         for i, name in names.items()
-        if not re.fullmatch(_NOT_TEMPERATURE, name) and "%" not in header[i]
+        if not re.fullmatch(_NOT_TEMPERATURE, name) and unit_in_name(header[i]) in (None, *SCALES)
     }
     found = [i for i in possible if unit_in_name(header[i]) or re.fullmatch(_TEMPERATURE, names[i])]
-    in_celsius = {without_unit(header[i]) for i in found if unit_in_name(header[i]) == "c"}
+    in_celsius = {without_unit(header[i]) for i in found if unit_in_name(header[i]) == "°C"}
     distinct = tuple(
         i
         for i in found
-        if unit_in_name(header[i]) != "f" or without_unit(header[i]) not in in_celsius
+        if unit_in_name(header[i]) != "°F" or without_unit(header[i]) not in in_celsius
     )
     return distinct or _first_matching(possible, [_PERHAPS_TEMPERATURE])
+
+
+def _other_quantities(header: Row, names: Mapping[int, str]) -> tuple[int, ...]:
+    stated = (i for i in names if unit_in_name(header[i]) not in SCALES)
+    return tuple(i for i in stated if unit_in_name(header[i]) or is_other_quantity(header[i]))

@@ -1,6 +1,6 @@
 """A logger's export as a trace that a simulated probe replays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ from fleetdrill.inputs import Input
 from fleetdrill.tables.columns import Floats
 from fleetdrill.tables.layout import Needs
 from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.quantities import UNNAMED_UNIT, is_same_unit
 from fleetdrill.tables.reader import reading
 from fleetdrill.tables.readings import read_export
 from fleetdrill.tables.sampling import refuse_clock_change
+from fleetdrill.wire.channels import CELSIUS
 
 _NEEDS = Needs(required=("value",), optional=("time", "device", "channel", "unit"))
 
@@ -24,14 +26,21 @@ class Trace:
     input: Input  # the rows that were skipped, and notes for the user
 
 
-def read_trace(path: Path, options: TableOptions | None = None) -> Trace:
-    """The file's first series, by name."""
-    export = read_export(path, _NEEDS, options or TableOptions())
-    members = [member for member in export.members if member.values is not None]
+def read_trace(path: Path, options: TableOptions | None = None, unit: str = CELSIUS) -> Trace:
+    """The file's first series, by name, in this unit; failing that, the first that states none."""
+    export = read_export(
+        path, replace(_NEEDS, every_quantity=unit != CELSIUS), options or TableOptions()
+    )
+    with_readings = [member for member in export.members if member.rows.size]
+    members = [each for each in with_readings if is_same_unit(each.unit, unit)]
+    for unstated in (None,) if unit == CELSIUS else (UNNAMED_UNIT, None):
+        members = members or [each for each in with_readings if each.unit == unstated]
     with reading(path):
         if not members:
-            raise BadInput("holds no temperatures")
-        probe, rows, values = members[0]
+            raise BadInput(
+                f"holds no {'temperatures' if unit == CELSIUS else f'values in {unit!r}'}"
+            )
+        probe, rows, values = members[0].probe, members[0].rows, members[0].values
         assert values is not None
         if len(members) > 1:
             export.input.notes.append(f"replaying {probe}, the first of {len(members)} series")

@@ -69,7 +69,7 @@ def _in_store(store: Store, options: TableOptions, devices: set[str] | None) -> 
             continue
         channels, celsius, times_s, errors_s, walls_s = (
             np.concatenate([getattr(boot, field) for boot in boots])
-            for field in ("channel", "celsius", "time_s", "error_s", "wall_s")
+            for field in ("channel", "values", "time_s", "error_s", "wall_s")
         )
         recomputed = np.abs(times_s - walls_s) > np.minimum(errors_s, _MOST_KEPT_ERROR_S)
         for channel in np.unique(channels):
@@ -82,8 +82,9 @@ def _in_file(path: Path, options: TableOptions) -> tuple[Input, Iterable[Series]
     zone = parse_zone(options.timezone) if options.timezone else export.zone
     found = []
     with reading(path):
-        for probe, rows, celsius in export.members:
-            if celsius is None:
+        for member in export.members:
+            probe, rows, celsius = member.probe, member.rows, member.values
+            if celsius is None or not rows.size or member.unit not in (None, "C"):
                 export.input.notes.append(f"{probe} has no temperatures")
                 continue
             seconds = None if export.measured_s is None else export.measured_s[rows]
