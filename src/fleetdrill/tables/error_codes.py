@@ -42,6 +42,11 @@ def look_like_temperatures(values: Floats) -> bool:
     return not sound.size or bool(np.median(np.abs(sound)) < _USUAL_TEMPERATURES_WITHIN)
 
 
+def look_like_readings(values: Floats) -> bool:
+    """A logger has a code or two of its own, and no more."""
+    return np.setdiff1d(values, _TEMPERATURE).size > 2
+
+
 def find_codes(values: Floats, is_temperature: bool) -> Flags:
     """The codes among a series' values, which are in order of time.
 

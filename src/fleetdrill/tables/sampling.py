@@ -1,9 +1,12 @@
 """How often a series samples, and what its steps say about clock changes."""
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables.columns import Floats
+from fleetdrill.tables.columns import Flags, Floats
 from fleetdrill.tables.zones import (
     HOUR_S,
     ZONE_ADVICE,
@@ -13,6 +16,16 @@ from fleetdrill.tables.zones import (
 
 # A step this many periods long has room for a reading that is not there.
 GAP_PERIODS = 1.5
+# Steps that differ by no more than this factor come from one sampling rate.
+_SAME_RATE = 1.25
+
+
+class Stretch(NamedTuple):
+    """The steps `first` to `end`, exclusive, in which a series kept one sampling rate."""
+
+    first: int
+    end: int
+    period_s: float
 
 
 def usual_step_s(steps_s: Floats) -> float | None:
@@ -27,6 +40,56 @@ def is_regular(steps_s: Floats, period_s: float) -> bool:
     periods = steps_s[steps_s > 0] / period_s
     on_beat = np.abs(periods - np.maximum(np.round(periods), 1)) <= 0.2
     return bool(on_beat.sum() >= 0.8 * periods.size)
+
+
+def steady_stretches(steps_s: Floats, least_steps: int = 5) -> list[Stretch]:
+    """Split a series' steps where its sampling rate changes. Empty if no step moves forward.
+
+    A rate counts once `least_steps` steps in a row keep it; fewer long steps are gaps. A series
+    that mostly keeps no rate is one stretch. Regular loss looks like a slower rate too.
+    """
+    usual_s = usual_step_s(steps_s)
+    if usual_s is None:
+        return []
+    forward = np.flatnonzero(steps_s > 0)
+    forward_s = steps_s[forward]
+    breaks = np.flatnonzero(~_is_same_rate(forward_s[1:], forward_s[:-1])) + 1
+    firsts, ends = np.append(0, breaks), np.append(breaks, forward.size)
+    means_s = np.add.reduceat(forward_s, firsts) / (ends - firsts)
+    is_steady = ends - firsts >= least_steps
+    firsts, ends, means_s = firsts[is_steady], ends[is_steady], means_s[is_steady]
+    if 2 * (ends - firsts).sum() < forward.size:
+        return [Stretch(0, steps_s.size, usual_s)]
+    changes = [
+        ends[run] + _change_at(forward_s[ends[run] : firsts[run + 1]], *means_s[run : run + 2])
+        for run in np.flatnonzero(~_is_same_rate(means_s[1:], means_s[:-1]))
+    ]
+    if not changes:
+        return [Stretch(0, steps_s.size, usual_s)]
+    return [
+        Stretch(first, end, usual_step_s(steps_s[first:end]) or usual_s)
+        for first, end in pairwise([0, *forward[changes].tolist(), steps_s.size])
+    ]
+
+
+def periods_s(stretches: list[Stretch]) -> Floats:
+    """The period in force at each step."""
+    return np.repeat([each.period_s for each in stretches], [e.end - e.first for e in stretches])
+
+
+def _is_same_rate(steps_s: Floats, others_s: Floats | float) -> Flags:
+    return (steps_s <= _SAME_RATE * others_s) & (others_s <= _SAME_RATE * steps_s)
+
+
+def _change_at(steps_s: Floats, before_s: float, after_s: float) -> int:
+    """How many of the steps between two steady runs belong to the first."""
+    favours_first = _is_same_rate(steps_s, before_s).astype(int) - _is_same_rate(steps_s, after_s)
+    scores = np.append(0, np.cumsum(favours_first))
+    best = np.flatnonzero(scores == scores.max())
+    # The step in which the rate changed is no gap if the slower rate allows it.
+    if before_s > after_s or (steps_s[best[0] : best[-1]] > GAP_PERIODS * after_s).any():
+        return int(best[-1])
+    return int(best[0])
 
 
 def refuse_clock_change(wall_s: Floats) -> None:

@@ -212,7 +212,7 @@ class ValueColumn:
         if unit is None or unit in SCALES:
             is_code = temperatures.to_celsius(values, unit or "°C") <= ABSOLUTE_ZERO_CELSIUS
         is_temperature = unit in SCALES
-        if unit is None and np.unique(values[is_code]).size > 2:
+        if unit is None and error_codes.look_like_readings(values[is_code]):
             is_code[:], unit = False, UNNAMED_UNIT
         elif unit is None:
             is_temperature = error_codes.look_like_temperatures(values[~is_code])
