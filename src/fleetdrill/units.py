@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Literal
 
 Unit = Literal["seconds", "count", "per_second"]
@@ -90,3 +91,11 @@ def show_figure(value: float | None, unit: Unit) -> str:
     if unit == "seconds":
         return show_duration(value)
     return f"{value:,.0f}" if unit == "count" else f"{round(value, 3):,.6g}/s"
+
+
+def iso_time(utc_s: float) -> str:
+    try:
+        moment = datetime.fromtimestamp(round(float(utc_s), 3), UTC)
+    except (OverflowError, ValueError):
+        return "an impossible time"
+    return moment.isoformat("T", "milliseconds")[:-6] + "Z"

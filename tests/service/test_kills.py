@@ -7,12 +7,12 @@ from contextlib import closing
 from random import Random
 
 from databases import wait_for
+from fleetdrill.drills.judging.audit import truth_of
+from fleetdrill.drills.judging.matching import match
 from stack import QUICK_DEVICES, settings, stored
 
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import open_store
-from fleetdrill.drills.judging.audit import truth_of
-from fleetdrill.drills.judging.matching import match
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.service.fleet_service import Site, run_fleet
 from fleetdrill.service.reconcile import reconcile

@@ -6,10 +6,9 @@ from pathlib import Path
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import create_store
 from fleetdrill.drills.drill import fleet_settings
-from fleetdrill.drills.judging.judge import judge
+from fleetdrill.drills.judging.judge import DrillJudge
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.fleet import load_replays
-from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Setup, simulate
 
 
@@ -23,7 +22,9 @@ class Drill:
         self.judge()
 
     def judge(self):
-        self.result, self.details = judge("test", self.world, self.ending, self.store, Route())
+        judge = DrillJudge(self.world, self.ending)
+        judge.read_store(self.store)
+        self.result, self.details = judge.outcome([], [], name="test")
         self.metrics = self.result.metrics
         self.clauses = {clause.name: clause for clause in self.result.clauses}
         self.failed = {name for name, clause in self.clauses.items() if clause.verdict == "fail"}

@@ -84,7 +84,11 @@ class RunFolder:
     def result(self) -> Result:
         if self._read(RESULT, _Stamp).format > FORMAT:
             raise BadInput(f"{self.path} was written by a newer fleetdrill")
-        return self._read(RESULT, Result)
+        result = self._read(RESULT, Result)
+        if not result.devices:  # version 1 did not count them
+            groups = result.scenario.get("groups") or [result.scenario["fleet"]]
+            result.devices = sum(group["devices"] for group in groups)
+        return result
 
     def details(self) -> Details:
         return self._read(DETAILS, Details)
@@ -99,8 +103,11 @@ class RunFolder:
         return open_store(result.store or f"sqlite:///{self.path / STORE}", result.run_id)
 
     def truth(self, device: str | None = None) -> Iterator[DeviceTruth]:
-        self.result()
-        return read_truth(self.path / TRUTH, device)
+        scenario = self.result().scenario
+        groups = {group["name"]: group for group in scenario.get("groups", ())}
+        return read_truth(
+            self.path / TRUTH, lambda name: groups.get(name, scenario["fleet"]), device
+        )
 
 
 def stored_fleet(folder_or_url: str, fleet: str | None = None) -> Store:

@@ -12,6 +12,8 @@ ClauseVerdict = Literal["pass", "fail", "inconclusive", "not_checked"]
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
+SEVERITY: dict[ClauseVerdict, int] = {"not_checked": 0, "pass": 1, "inconclusive": 2, "fail": 3}
+
 
 class Clause(Struct):
     name: str
@@ -21,25 +23,8 @@ class Clause(Struct):
     worst_device: str | None = None
     unit: Unit = "seconds"
     detail: str = ""
-
-
-def at_most(
-    name: str,
-    limit: float | None,
-    measured: float | None,
-    worst_device: str | None = None,
-    unit: Unit = "seconds",
-    detail: str = "",
-) -> Clause:
-    """Judge a figure against a ceiling. What was not measured never passes."""
-    verdict: ClauseVerdict
-    if limit is None:
-        verdict = "not_checked"
-    elif measured is None:
-        verdict = "inconclusive"
-    else:
-        verdict = "pass" if measured <= limit else "fail"
-    return Clause(name, verdict, limit, measured, worst_device, unit, detail)
+    # What decided it, such as "8 h drill" or "72 h trial".
+    tested_by: str = ""
 
 
 def overall(clauses: Iterable[Clause]) -> Verdict:

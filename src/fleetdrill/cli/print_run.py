@@ -1,6 +1,8 @@
 """A drill's result, for a person at a terminal."""
 
-from fleetdrill.checks.result import Finding, Metrics, Result
+from fleetdrill.checks.findings import Finding
+from fleetdrill.checks.metrics import Metrics
+from fleetdrill.checks.result import Result
 from fleetdrill.cli.terminal import console, plain_table, print_verdict, verdict_text
 from fleetdrill.units import show_figure
 

@@ -12,7 +12,7 @@ from fleetdrill.backend.urls import create_store, lasting_url
 from fleetdrill.checks import run_folder
 from fleetdrill.checks.result import Outcome
 from fleetdrill.checks.truth import DeviceTruth, TruthWriter
-from fleetdrill.drills.judging.judge import judge
+from fleetdrill.drills.judging.judge import DrillJudge, OnTruth, notes_on
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
@@ -68,7 +68,15 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
         store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
         stack.callback(store.close)
         world, ending = simulate(scenario, store, setup)
-        audit = partial(judge, source.name, world, ending, store, options.route)
+
+        def audit(on_truth: OnTruth) -> Outcome:
+            judge = DrillJudge(world, ending)
+            judge.read_store(store, on_truth)
+            notes, transport = notes_on(world, store, options.route), options.route.name
+            return judge.outcome(
+                [], [], name=source.name, run_id=store.fleet, transport=transport, notes=notes
+            )
+
         outcome = _judged(audit, options, replays)
         if options.store_url:
             outcome.result.store = lasting_url(options.store_url)

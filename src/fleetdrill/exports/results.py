@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.result import Metrics as DrillMetrics
+from fleetdrill.checks.metrics import Metrics as DrillMetrics
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.errors import BadInput
 from fleetdrill.settings import read_toml, validated

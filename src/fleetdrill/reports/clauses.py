@@ -2,23 +2,11 @@
 
 from collections.abc import Sequence
 
+from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, Verdict
 from fleetdrill.reports.page import Banner, Cell, Section, counted, tables
 from fleetdrill.units import show_figure
 
-PROMISES = {
-    "no_loss": "No reading is lost, doubled or altered",
-    "buffer_holds": "The buffer outlasts the longest outage",
-    "power_cut_loss": "Power cuts cost little data",
-    "live_within": "Live data is back in time",
-    "history_within": "History is whole in time",
-    "timestamps": "Stored times are right",
-    "stale_alarms": "Old readings page nobody",
-    "missed_alarms": "No excursion is missed",
-    "peak_messages_per_s": "The message rate stays under its limit",
-    "peak_lag": "The backend keeps up",
-    "live_latency": "Live data stays prompt during the drain",
-}
 CLAUSE_HEADERS = ("Clause", "Verdict", "Limit", "Measured")
 _OUTCOMES: dict[ClauseVerdict, str] = {
     "fail": "failed",
@@ -50,14 +38,16 @@ def verdict_banner(verdict: Verdict, clauses: Sequence[Clause], lead: str = "") 
 
 
 def clause_cell(name: str, *details: str) -> Cell:
-    return Cell(PROMISES.get(name, name), [": ".join(filter(None, (name, *details)))])
+    return Cell(
+        RULES[name].promise if name in RULES else name, [": ".join(filter(None, (name, *details)))]
+    )
 
 
 def show_limit(clause: Clause) -> str:
     if clause.limit is None:
         return "off"
     limit = show_figure(clause.limit, clause.unit)
-    if clause.name == "buffer_holds":
+    if RULES[clause.name].is_floor:
         return f"≥ {limit}"
     return f"≤ {limit}" if clause.limit else limit
 

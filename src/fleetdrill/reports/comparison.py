@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fleetdrill.checks.result import GroupResult, Metrics, Result
+from fleetdrill.checks.metrics import Metrics
+from fleetdrill.checks.result import GroupResult, Result
 from fleetdrill.checks.verdict import Clause, Verdict
 
 

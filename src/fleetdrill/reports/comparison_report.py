@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fleetdrill.checks.result import Details, Metrics, Result
+from fleetdrill.checks.metrics import Metrics
+from fleetdrill.checks.result import Details, Result
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.clauses import (

@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 from fleetdrill.backend.readings import device_history
 from fleetdrill.checks import run_folder
 from fleetdrill.checks.result import Outcome, Result
-from fleetdrill.checks.truth import read_truth
 from fleetdrill.reports.clauses import contract_section, unmet_cell, verdict_banner
 from fleetdrill.reports.figures import figures_of, show_metric
 from fleetdrill.reports.junit import Suite, write_junit
@@ -42,7 +41,7 @@ def write_report(outcome: Outcome, folder: Path) -> None:
 
 def _from_the_store(run: RunRecord, folder: Path) -> list[Section]:
     device, why = worst_device(run)
-    (truth,) = read_truth(folder / run_folder.TRUTH, device.device)
+    (truth,) = run_folder.RunFolder(folder).truth(device.device)
     with closing(run_folder.RunFolder(folder).store()) as store:
         history = device_history(store.ledgers(device.device), store.settings)
     story = story_section(run, device, why, truth, history)

@@ -7,9 +7,12 @@ import numpy as np
 from msgspec.structs import asdict
 
 from fleetdrill.backend.readings import DeviceHistory
-from fleetdrill.checks.result import DeviceFigures, Result
+from fleetdrill.checks.comparison import compare
+from fleetdrill.checks.evidence import Fact
+from fleetdrill.checks.figures import DeviceFigures
+from fleetdrill.checks.result import Result
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.drills.judging.matching import match
+from fleetdrill.drills.judging.identity import pair_boots
 from fleetdrill.reports import charts
 from fleetdrill.reports.axes import Axis, duration_axis, number_axis
 from fleetdrill.reports.charts import Band, Chart, Floats, Trace, draw, level
@@ -106,10 +109,10 @@ def _broken_at_gaps(x: Floats, y: Floats, period_s: float) -> tuple[Floats, Floa
 
 def _channel(result: Result, truth: DeviceTruth) -> int:
     """The probe that a finding names, or else the one that moved most."""
-    probes = truth.boots[0].counts.shape[1]
+    names = [channel.name for channel in truth.channels]
     for finding in result.findings:
-        if finding.device == truth.device and finding.channel < probes:
-            return finding.channel
+        if finding.device == truth.device and str(finding.channel) in names:
+            return names.index(str(finding.channel))
     celsius = np.concatenate([boot.values for boot in truth.boots])
     return int(np.ptp(celsius, axis=0).argmax()) if len(celsius) else 0
 
@@ -120,11 +123,11 @@ def _charts(
     channel, period_s = _channel(run.result, truth), truth.boots[0].period_s
     by_boot = {(readings.generation, readings.boot): readings for readings in history.boots}
     true_parts, wait_parts = [], []
-    for boot in truth.boots:
-        found = match(boot, by_boot.get((boot.generation, boot.boot)))
-        stored_at_s = found.stored_at_s.reshape(boot.counts.shape)[:, channel]
+    rows, _ = pair_boots(truth, history.samples)
+    for boot, series in zip(truth.boots, truth.evidence(rows, Fact.ARRIVALS).series, strict=True):
+        stored_at_s = np.broadcast_to(compare(series, 0.0, None).arrived_s, boot.counts.shape)
         true_parts.append((boot.times_s - start_s, boot.values[:, channel]))
-        wait_parts.append((boot.times_s - start_s, stored_at_s - boot.times_s))
+        wait_parts.append((boot.times_s - start_s, stored_at_s[:, channel] - boot.times_s))
     (taken_s, true_celsius), (_, waits_s) = _joined(true_parts), _joined(wait_parts)
     if not len(taken_s):
         return []

@@ -85,7 +85,7 @@ def _play(source: Source, bounds: Bounds) -> Trial:
         )
     return Trial(
         settings={},
-        seed=result.seed,
+        seed=source.scenario().seed,
         verdict=result.verdict,
         peak_messages_per_s=result.metrics.peak_messages_per_s,
         history_complete_s=result.metrics.history_complete_s,

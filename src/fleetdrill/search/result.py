@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from fleetdrill.checks.result import FORMAT, Metrics
+from fleetdrill.checks.metrics import Metrics
+from fleetdrill.checks.result import FORMAT
 from fleetdrill.checks.verdict import Clause, Verdict
 
 # `--set` keys, with values as a scenario spells them.

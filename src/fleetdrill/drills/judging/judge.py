@@ -1,94 +1,61 @@
 """Auditing a whole fleet, and giving the verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from fleetdrill import __version__
 from fleetdrill.backend.readings import DeviceHistory, device_history
 from fleetdrill.backend.store import Store
-from fleetdrill.checks.clauses import (
-    Figures,
-    Load,
-    allowing_for_slip,
-    clauses_of,
-    metrics_of,
-)
-from fleetdrill.checks.result import Details, DeviceFigures, Finding, GroupResult, Outcome, Result
+from fleetdrill.checks.clauses import Figures
+from fleetdrill.checks.evidence import Evidence
+from fleetdrill.checks.judge import Judge
+from fleetdrill.checks.result import Details, Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.checks.verdict import overall
-from fleetdrill.drills.judging.audit import DeviceAudit, truth_of
-from fleetdrill.drills.judging.buffers import buffer_tests
+from fleetdrill.drills.judging.evidence import OF_OUR_BACKEND, evidence_of, truth_of
+from fleetdrill.drills.judging.meters import read_meters
 from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.simulation import Ending, World
 from fleetdrill.units import show_duration
 
-MOST_FINDINGS_OF_A_KIND = 20
+OnTruth = Callable[[DeviceTruth], object]
 
 
-def judge(
-    name: str,
-    world: World,
-    ending: Ending,
-    store: Store,
-    route: Route,
-    on_truth: Callable[[DeviceTruth], object] = lambda _: None,
-) -> Outcome:
-    def stored(index: int) -> DeviceHistory:
-        return device_history(store.ledgers(world.devices[index].id), store.settings)
+class DrillJudge(Judge):
+    """The judge, fed from a world that has been played to its end."""
 
-    outcome = judge_histories(name, store.fleet, route.name, world, ending, stored, on_truth)
-    outcome.result.notes = _notes(world, store, route)
-    return outcome
+    def __init__(self, world: World, ending: Ending, played: str = "drill") -> None:
+        super().__init__(world.scenario.sla, played)
+        self._world, self._ending = world, ending
+        self._timeline = TimelineBuilder(world, ending)
+        self.load, self.slip_s = load_of(ending), ending.slip_s
 
+    def add_device(self, index: int, evidence: Evidence, history: DeviceHistory) -> None:
+        measured = self.add(evidence)
+        read_meters(measured.figures, self._world, self._ending, index, history)
+        self._timeline.add(measured, len(evidence.series[0].channels))
 
-def judge_histories(
-    name: str,
-    run_id: str,
-    transport: str,
-    world: World,
-    ending: Ending,
-    history_of: Callable[[int], DeviceHistory],
-    on_truth: Callable[[DeviceTruth], object],
-) -> Outcome:
-    scenario, timeline = world.scenario, TimelineBuilder(world, ending)
-    figures: list[DeviceFigures] = []
-    findings: dict[str, list[Finding]] = {}
-    for index, device in enumerate(world.devices):
-        truth = truth_of(world, index)
-        on_truth(truth)
-        audit = DeviceAudit(world, ending, index, truth, history_of(index))
-        timeline.add_samples(audit.taken_s, audit.whole_at_s, device.fridge.probes)
-        figures.append(audit.figures)
-        for finding in audit.findings:
-            if len(alike := findings.setdefault(finding.kind, [])) < MOST_FINDINGS_OF_A_KIND:
-                alike.append(finding)
-    buffers = buffer_tests(world)
+    def read_store(self, store: Store, on_truth: OnTruth = lambda _: None) -> None:
+        for index, device in enumerate(self._world.devices):
+            truth = truth_of(self._world, index)
+            history = device_history(store.ledgers(device.id), store.settings)
+            evidence = evidence_of(self._world, index, truth, history, OF_OUR_BACKEND)
+            on_truth(truth)
+            self.add_device(index, evidence, history)
 
-    def judged(group: str | None, of: Figures, load: Load | None) -> GroupResult:
-        metrics = metrics_of(of, load)
-        tests = [test for test in buffers if group in (None, test.group)]
-        clauses = clauses_of(scenario.sla, of, tests, metrics)
-        clauses = [allowing_for_slip(clause, ending.slip_s) for clause in clauses]
-        return GroupResult(group or name, len(of), overall(clauses), clauses, metrics)
+    @property
+    def groups(self) -> Mapping[str, Figures]:
+        indices = members(self._world.scenario)
+        return {name: self.figures[at.start : at.stop] for name, at in indices.items()}
 
-    fleet = judged(None, figures, load_of(ending))
-    groups = members(scenario) if scenario.groups else {}
-    result = Result(
-        verdict=fleet.verdict,
-        clauses=fleet.clauses,
-        metrics=fleet.metrics,
-        groups=[judged(group, figures[at.start : at.stop], None) for group, at in groups.items()],
-        findings=[finding for alike in findings.values() for finding in alike],
-        notes=[],
-        version=__version__,
-        name=name,
-        run_id=run_id,
-        seed=scenario.seed,
-        transport=transport,
-        scenario=scenario.as_table(),
-    )
-    return Outcome(result, Details(timeline.build(), figures))
+    def outcome(
+        self, trials: Sequence[TrialResult], caveats: Sequence[str], **fields: Any
+    ) -> Outcome:
+        scenario = self._world.scenario
+        groups = self.groups if scenario.groups else {}
+        fields |= {"seed": scenario.seed, "scenario": scenario.as_table()}
+        result = self.result(groups, trials, caveats, **fields)
+        return Outcome(result, Details(self._timeline.build(), self.figures))
 
 
 def _real_capacity(world: World, store: Store, route: Route) -> list[str]:
@@ -104,7 +71,7 @@ def _real_capacity(world: World, store: Store, route: Route) -> list[str]:
     return [note]
 
 
-def _notes(world: World, store: Store, route: Route) -> list[str]:
+def notes_on(world: World, store: Store, route: Route) -> list[str]:
     backend, cloud = world.scenario.backend, world.cloud
     notes = [
         f"The links and the backend's capacity ({backend.messages_per_s:,g} messages/s, "

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.checks.clauses import PEAK_WINDOW_S, Load
+from fleetdrill.checks.evidence import Span, merged
+from fleetdrill.checks.figures import Measured
 from fleetdrill.checks.result import FaultSpan, Timeline
 from fleetdrill.drills.world.simulation import Ending, World
 
@@ -37,26 +39,23 @@ class TimelineBuilder:
         self._step_s = max(1, ceil(ending.at_s / MOST_STEPS))
         self._steps = ceil(ending.at_s / self._step_s)
         self._backlog_change = np.zeros(self._steps + 1, np.int64)
+        self._start_s = world.scenario.start.timestamp()
+        self._unseen: list[Span] = []
 
     def _step_of(self, times_s: NDArray[np.float64]) -> NDArray[np.intp]:
         """Times after the end fall in one more step, which is dropped."""
         return np.minimum(times_s / self._step_s, self._steps).astype(np.intp)
 
-    def add_samples(
-        self, taken_s: NDArray[np.float64], whole_at_s: NDArray[np.float64], probes: int
-    ) -> None:
-        np.add.at(self._backlog_change, self._step_of(taken_s), probes)
-        np.add.at(self._backlog_change, self._step_of(np.maximum(whole_at_s, taken_s)), -probes)
+    def add(self, measured: Measured, channels: int) -> None:
+        taken_s = measured.arrivals.taken_s - self._start_s
+        whole_s = np.maximum(measured.arrivals.whole_s - self._start_s, taken_s)
+        np.add.at(self._backlog_change, self._step_of(taken_s), channels)
+        np.add.at(self._backlog_change, self._step_of(whole_s), -channels)
+        self._unseen += merged(measured.unseen)
 
     def _visible(self) -> NDArray[np.int64]:
         change = np.zeros(self._steps + 1, np.int64)
-        unseen = []
-        for watch in self._world.observer.watches.values():
-            visible_from_s = 0.0
-            for back, seen_s in zip(watch.returns, [*watch.seen_s, inf], strict=False):
-                unseen.append((max(back.away_from_s, visible_from_s), seen_s))
-                visible_from_s = seen_s
-        gone_s, seen_s = np.array(unseen or [(inf, inf)]).T
+        gone_s, seen_s = np.array(self._unseen or [(inf, inf)]).T - self._start_s
         np.add.at(change, self._step_of(gone_s), -1)
         np.add.at(change, self._step_of(seen_s), 1)
         change[0] += len(self._world.devices)

@@ -8,19 +8,22 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from fleetdrill.backend.readings import DeviceHistory
-from fleetdrill.checks.result import DeviceFigures, GroupResult, Metrics, Outcome, Result
+from fleetdrill.checks.evidence import Fact
+from fleetdrill.checks.figures import DeviceFigures
+from fleetdrill.checks.metrics import Metrics
+from fleetdrill.checks.result import GroupResult, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.checks.verdict import Clause, overall
-from fleetdrill.drills.judging.audit import iso_time
-from fleetdrill.drills.judging.judge import judge_histories
+from fleetdrill.checks.verdict import Clause
+from fleetdrill.drills.judging.evidence import evidence_of, truth_of
+from fleetdrill.drills.judging.judge import DrillJudge
 from fleetdrill.drills.outside.play import Script, Stage
 from fleetdrill.drills.world.simulation import Ending
-from fleetdrill.units import show_duration
+from fleetdrill.units import iso_time, show_duration
 
-_SEEN_WHOLE = ("buffer_holds", "peak_messages_per_s")
-_LEFT_TO_AUDIT = ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps")
-_DEVICES_CAN_FAIL = ("no_loss", "power_cut_loss", "live_within", "history_within", "live_latency")
+_LEFT_TO_AUDIT = dict.fromkeys(
+    ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps"),
+    "only `fleetdrill audit` can tell",
+) | {"live_latency": "a drill cannot see this in your backend"}
 _UNSEEN_METRICS = (
     *("readings_stored", "readings_duplicated", "readings_altered", "readings_mistimed"),
     *("devices_mistimed", "max_time_error_s", "live_visible_s", "history_complete_s"),
@@ -36,33 +39,35 @@ def judge(
     ending: Ending,
     on_truth: Callable[[DeviceTruth], object],
 ) -> Outcome:
-    def sent(index: int) -> DeviceHistory:
-        return stage.modems[index].outbox.as_history()
-
+    world = stage.world
+    judge = DrillJudge(world, ending)
+    judge.load = judge.load and judge.load._replace(peak_lag_s=None)
+    for index, modem in enumerate(stage.modems):
+        truth, sent = truth_of(world, index), modem.outbox.as_history()
+        evidence = evidence_of(world, index, truth, sent, Fact.ARRIVALS | Fact.METERS)
+        on_truth(truth)
+        evidence.doubts = _LEFT_TO_AUDIT
+        for series in evidence.series:
+            series.rows = series.rows._replace(stated_s=None, bound_s=None)
+        judge.add_device(index, evidence, sent)
     run_id, broker = script.payload_format.run_id, str(script.broker)
-    result, details = judge_histories(name, run_id, broker, stage.world, ending, sent, on_truth)
+    result, details = judge.outcome([], [], name=name, run_id=run_id, transport=broker)
     result.notes = _what_was_sent(script, stage, result.metrics) + _problems(script, stage, ending)
     parts: list[Result | GroupResult] = [result, *result.groups]
     for part in parts:
         part.clauses = list(map(_as_far_as_seen, part.clauses))
-        part.verdict = overall(part.clauses)
         part.metrics = replace(part.metrics, **dict.fromkeys(_UNSEEN_METRICS))
     details.devices = list(map(_without_the_store, details.devices))
     return Outcome(result, details)
 
 
 def _as_far_as_seen(clause: Clause) -> Clause:
-    if clause.name in _SEEN_WHOLE:
+    if clause.name not in _LEFT_TO_AUDIT or not clause.tested_by.endswith("drill"):
         return clause
-    if clause.verdict == "fail" and clause.name in _DEVICES_CAN_FAIL:
+    if clause.verdict == "fail":
         detail = "; ".join(filter(None, ("judged on what the devices sent", clause.detail)))
         return replace(clause, detail=detail)
-    unseen = replace(clause, measured=None, worst_device=None, detail="")
-    if clause.verdict == "not_checked":
-        return unseen
-    if clause.name in _LEFT_TO_AUDIT:
-        return replace(unseen, verdict="inconclusive", detail="only `fleetdrill audit` can tell")
-    return replace(unseen, verdict="inconclusive", detail="a drill cannot see this in your backend")
+    return replace(clause, measured=None, worst_device=None, detail=_LEFT_TO_AUDIT[clause.name])
 
 
 def _without_the_store(figures: DeviceFigures) -> DeviceFigures:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
-from fleetdrill.drills.judging.audit import iso_time
 from fleetdrill.drills.outside.message import Extent, Message
 from fleetdrill.settings import suggestion
+from fleetdrill.units import iso_time
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _DEEPEST = 20

@@ -1,12 +1,20 @@
 """Which devices each fault hits and when, and the checks that need the whole scenario."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from math import ceil, inf
+from math import ceil
 from random import Random
 from typing import NamedTuple
 
-from fleetdrill.drills.scenario.faults import Absence, DeviceFault, Excursion, Fault, Interruption
+from fleetdrill.checks.evidence import Return, Span, between, merged, returns_of
+from fleetdrill.drills.scenario.faults import (
+    Absence,
+    BackendRestore,
+    BrokerRestart,
+    DeviceFault,
+    Excursion,
+    Fault,
+    Interruption,
+)
 from fleetdrill.drills.scenario.tables import DAY_S, MAX_DEVICES, Group, Scenario
 from fleetdrill.errors import BadInput
 from fleetdrill.settings import suggestion
@@ -16,8 +24,6 @@ MAX_READINGS_A_DEVICE = 20_000_000
 MAX_READINGS = 2_000_000_000
 MAX_HITS = 5_000_000
 
-Span = tuple[float, float]
-
 
 class Hit(NamedTuple):
     """One turn of a fault, on one device or, with None, on the service."""
@@ -26,14 +32,6 @@ class Hit(NamedTuple):
     device: int | None
     start_s: float
     end_s: float
-
-
-class Return(NamedTuple):
-    """A device is back, or the service is, and it stays so until `until_s`."""
-
-    away_from_s: float
-    at_s: float
-    until_s: float
 
 
 def device_id(index: int) -> str:
@@ -137,7 +135,13 @@ class Plan:
         self._by_device: defaultdict[int | None, list[Hit]] = defaultdict(list)
         for hit in self.hits:
             self._by_device[hit.device].append(hit)
-        self._interruptions = merged(self.spans(None, Interruption))
+        self.interruptions = merged(self.spans(None, Interruption))
+        self.broker_restarts = merged(self.spans(None, BrokerRestart))
+        self.erased = [
+            (start_s - fault.backup_age, start_s)
+            for fault, _, start_s, _ in self.hits_on(None)
+            if isinstance(fault, BackendRestore)
+        ]
 
     def add(self, hit: Hit) -> None:
         self.hits.append(hit)
@@ -156,36 +160,7 @@ class Plan:
         return merged(self.spans(device, Absence))
 
     def presences(self, device: int) -> list[Span]:
-        edges_s = [0.0, *(edge_s for span in self.absences(device) for edge_s in span), inf]
-        return list(zip(edges_s[::2], edges_s[1::2], strict=True))
+        return between(self.absences(device))
 
     def returns(self, device: int) -> list[Return]:
-        """Each moment from which the contract's clocks run for this device.
-
-        A service that is still down when the network returns is no excuse, so the two kinds of
-        return are never merged.
-        """
-        absences = self.absences(device)
-        ends = absences + [
-            (start_s, end_s)
-            for start_s, end_s in self._interruptions
-            if not any(away_s <= end_s <= back_s for away_s, back_s in absences)
-        ]
-        ends.sort(key=lambda span: span[1])
-        departures = iter([*(start_s for start_s, _ in absences), inf])
-        returns, until_s = [], -inf
-        for start_s, end_s in ends:
-            while until_s <= end_s:
-                until_s = next(departures)
-            returns.append(Return(start_s, end_s, until_s))
-        return returns
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for start_s, end_s in sorted(spans):
-        if joined and start_s <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end_s, joined[-1][1])
-        else:
-            joined.append((start_s, end_s))
-    return joined
+        return returns_of(self.absences(device), self.interruptions)

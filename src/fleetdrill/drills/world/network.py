@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.memory import MemoryBroker
 from fleetdrill.broker.transport import BrokerError, Transport
-from fleetdrill.drills.scenario.plan import Plan, merged
+from fleetdrill.checks.evidence import merged
+from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.drills.world.service import Restartable
 from fleetdrill.drills.world.tracking import TrackedTransport

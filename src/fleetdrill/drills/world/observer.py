@@ -7,7 +7,8 @@ from math import inf
 from fleetdrill.backend.backend import Listeners
 from fleetdrill.backend.ledger import Page
 from fleetdrill.checks.contract import Contract
-from fleetdrill.drills.scenario.plan import Plan, Return
+from fleetdrill.checks.evidence import Return
+from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.world.device import Boot, Device
 from fleetdrill.firmware_sim.live import live_stride
 from fleetdrill.wire.messages import Live, Tempo

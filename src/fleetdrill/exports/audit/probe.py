@@ -72,7 +72,16 @@ class ProbeAudit:
         self.times_s = np.concatenate([boot.times_s for boot in boots])
         self._celsius = np.concatenate([boot.values[:, channel] for boot in boots])
         samples = np.concatenate([np.arange(len(boot.counts)) for boot in boots])
-        in_ram_from = np.repeat([b.died_in_ram_from for b in boots], [len(b.counts) for b in boots])
+        in_ram_from = np.repeat(
+            [
+                min(
+                    [n.first_cell // b.counts.shape[1] for n in b.notes if n.cause == "in RAM"],
+                    default=len(b.counts),
+                )
+                for b in boots
+            ],
+            [len(b.counts) for b in boots],
+        )
 
         self._rows = rows = member.rows[np.argsort(export.measured_s[member.rows], kind="stable")]
         celsius = np.empty(0) if member.values is None else member.values[rows]

@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from fleetdrill.broker.transport import BrokerError
-from fleetdrill.checks.result import DeviceFigures
+from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.judging import causes
 from fleetdrill.drills.scenario.faults import BrokerRestart
@@ -113,17 +113,17 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
     )
     broken: dict[str, object] = {
         "nothing is lost without a cause": unexcused,
-        "nothing is stored twice": figures.duplicated,
+        "nothing is stored twice": figures.duplicated + figures.unmatched,
         "nothing is stored wrong": figures.altered,
         "every time is inside its bound": figures.mistimed,
         "no page is stale": figures.stale_alarms,
         "a power cut costs one block at most": max(
-            0.0, figures.power_cut_loss_s - cuts * group.firmware.block_every
+            0.0, (figures.power_cut_loss_s or 0) - cuts * group.firmware.block_every
         ),
         "alarm samples survive power cuts": 0 if excuses else figures.alarm_readings_lost,
         "excursions are recorded and paged": 0
         if excuses or hindered or world.cloud.refused_connects or world.cloud.limited_messages
-        else figures.missed_alarms,
+        else figures.missed_alarms - figures.late_alarms,
         "history drains once faults heal": figures.pending,
         "live data resumes once faults heal": world.observer.watches[device.id].awaited_s < inf,
     }
