@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fleetdrill.backend.alarms import AlarmEngine
 from fleetdrill.backend.store import Store
-from fleetdrill.checks.clauses import allowing_for_slip
+
 from fleetdrill.checks.verdict import at_most
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.judging.audit import iso_time, truth_of
