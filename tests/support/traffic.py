@@ -5,10 +5,10 @@ from math import inf
 import numpy as np
 
 from fleetdrill.backend.excursions import segments_in_live
-from fleetdrill.backend.inbox import Inbox
+from fleetdrill.backend.inbox import Inbox, live_row
 from fleetdrill.wire.blocks import Block, encode_binary
 from fleetdrill.wire.excursions import Limits
-from fleetdrill.wire.messages import Anchor, Hello, Live, encode
+from fleetdrill.wire.messages import Anchor, Hello, Live, LiveRun, decode_live, encode
 from fleetdrill.wire.packing import pack
 
 START_S = 1_790_000_000
@@ -62,12 +62,19 @@ def hello(*, boot=1, anchor=FIRST_SYNC, **fields):
     return Hello(1, GENERATION, boot, anchor, **health | positions | fields)
 
 
-def batch(*messages, device="dev-1"):
+def batch(*messages, device="dev-1", arrived_s=None):
+    """A live message arrives as it is taken, unless `arrived_s` says when."""
     inbox = Inbox(lambda _: LIMITS, lambda *_: None)
     for message in messages:
-        if isinstance(message, Live):
-            inbox.open_batch.live.append((device, message))
-            inbox.open_batch.anchors.append(((device, GENERATION), message.boot, message.anchor))
+        if isinstance(message, Live | LiveRun):
+            payload = message if isinstance(message, LiveRun) else encode(message)
+            message = decode_live(payload)
+            row = live_row(message, payload, arrived_s or message.wall_ms / 1000)
+            inbox.open_batch.live.append((device, GENERATION, row))
+            if message.anchor:
+                inbox.open_batch.anchors.append(
+                    ((device, GENERATION), message.boot, message.anchor)
+                )
             inbox.open_batch.segments += [(device, s) for s in segments_in_live(message, LIMITS)]
         elif isinstance(message, bytes):
             inbox.queue.append((0.0, device, "history", message))

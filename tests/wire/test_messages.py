@@ -28,7 +28,7 @@ def test_the_documented_messages_are_the_real_ones(decode, example):
 @each_message
 def test_a_bad_message_is_refused_with_its_reason(decode, example):
     for payload, reason in (
-        (example.replace(b'"v":1', b'"v":2'), "unknown version"),
+        (example.replace(b'"v":1', b'"v":3'), "unknown version"),
         (example[:-3], "truncated"),
         (example + b" " * 65_000, "oversized"),
         (b"\xff\xfe", "malformed"),

@@ -37,7 +37,8 @@ class AlarmEngine:
 
     def is_fresh(self, live: Live, now_s: float) -> bool:
         """Whether the reading is fresh even if its time is as wrong as it can be."""
-        anchor = live.anchor
+        if not (anchor := live.anchor):
+            return True
         since_sync_ms = live.mono_ms - anchor.mono_ms
         error_ms = anchor.error_ms + abs(since_sync_ms) * self._drift
         return abs(now_s * 1000 - anchor.utc_ms - since_sync_ms) + error_ms <= self._fresh_within_ms

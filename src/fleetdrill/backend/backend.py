@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from fleetdrill.backend.alarms import AlarmEngine, Pager
 from fleetdrill.backend.capacity import Capacity
+from fleetdrill.backend.channels import FleetChannels
 from fleetdrill.backend.excursions import LimitsOf, segments_in_live
-from fleetdrill.backend.inbox import Inbox, set_aside
+from fleetdrill.backend.inbox import Inbox, live_row, set_aside
 from fleetdrill.backend.ledger import Acks, ExcursionSegment, Page
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay
 from fleetdrill.backend.server_health import ServerHealth
@@ -20,19 +21,21 @@ from fleetdrill.backend.tempo import TempoController
 from fleetdrill.backend.tempo_override import SignedTempo, read_signed
 from fleetdrill.backend.writer import NOTABLE_LAG_S, Storage, Writer
 from fleetdrill.broker.transport import BrokerError, Connection, Transport
-from fleetdrill.wire.excursions import Limits
+from fleetdrill.wire.channels import Channel
 from fleetdrill.wire.messages import (
     MAX_PAYLOAD_BYTES,
     Ack,
     Anchor,
+    Hello,
     Live,
     Tempo,
     WireError,
     decode_live,
+    decode_status,
     encode,
     oversized,
 )
-from fleetdrill.wire.topics import ACK, DEVICE_ID, LIVE, Topics
+from fleetdrill.wire.topics import ACK, DEVICE_ID, LIVE, STATUS, Topics
 
 TEMPO_CHECK_EVERY_S = 2.0
 # Three topics for each device of the largest fleet. Past that, the cache starts afresh.
@@ -71,7 +74,6 @@ class _Route(Struct, gc=False):
 
     device: str  # empty if the topic holds no valid id
     stream: str
-    limits: Limits
     last_anchor: Anchor | None = None
 
 
@@ -97,7 +99,8 @@ class Backend:
             self._on_page,
         )
         self.health = health = ServerHealth()
-        self.inbox = inbox = Inbox(config.limits_of, self._on_history_segment)
+        self._channels = FleetChannels(config.limits_of, storage.recalled.channels)
+        self.inbox = inbox = Inbox(self._channels.__getitem__, self._on_history_segment)
         self.relay = relay = (
             Relay(storage.queue, inbox, utc_s, health, self.request_hellos)
             if storage.queue
@@ -181,10 +184,12 @@ class Backend:
             if not route.device:
                 raise WireError("the topic holds no valid device id")
             if route.stream == LIVE:
-                self._on_live(route, decode_live(payload))
+                self._on_live(route, payload)
             elif len(payload) > MAX_PAYLOAD_BYTES:
                 raise oversized(payload)
             else:
+                if route.stream == STATUS:
+                    self._on_status(route.device, payload)
                 if not self.arrivals:
                     self._has_arrivals.set()
                 self.arrivals.append((self._loop.time(), route.device, route.stream, payload))
@@ -208,28 +213,37 @@ class Backend:
             self._on_order(read_signed(payload))
             return None
         device, stream = self._config.topics.split(topic)
-        route = _Route(device, intern(stream), self._config.limits_of(device))
+        route = _Route(device, intern(stream))
         if DEVICE_ID.fullmatch(device):
             if len(self._routes) >= MOST_ROUTES:
                 self._routes.clear()
             self._routes[topic] = route
+            self._keep_channels(device, self._channels.configured(device))
         else:
             route.device = ""
         return route
 
-    def _on_live(self, route: _Route, live: Live) -> None:
-        batch, device, limits = self.inbox.open_batch, route.device, route.limits
+    def _on_status(self, device: str, payload: bytes) -> None:
+        """A hello's units count from the next live message, however long history waits."""
+        if isinstance(status := decode_status(payload), Hello):
+            self._keep_channels(device, self._channels.declare(device, status))
+
+    def _keep_channels(self, device: str, channels: tuple[Channel, ...] | None) -> None:
+        if channels is not None:
+            self.inbox.open_batch.channels[device] = channels
+            self.open_batch()
+
+    def _on_live(self, route: _Route, payload: bytes) -> None:
+        live, batch, device = decode_live(payload), self.inbox.open_batch, route.device
+        limits, now_s = self._channels[device], self._utc_s()
         self._listeners.on_live(device, live)
-        batch.live.append((device, live))
-        if route.last_anchor != live.anchor:
+        batch.live.append((device, live.generation, live_row(live, payload, now_s)))
+        if live.anchor and route.last_anchor != live.anchor:
             route.last_anchor = live.anchor
             batch.anchors.append(((device, live.generation), live.boot, live.anchor))
-        for celsius in live.celsius:
-            if not limits.low <= celsius <= limits.high:
-                for segment in segments_in_live(live, limits):
-                    batch.segments.append((device, segment))
-                    self._alarms.on_live(device, live, segment, self._utc_s())
-                break
+        for segment in segments_in_live(live, limits):
+            batch.segments.append((device, segment))
+            self._alarms.on_live(device, live, segment, now_s)
 
     def _on_history_segment(self, device: str, segment: ExcursionSegment) -> None:
         self._alarms.on_history(device, segment, self._utc_s())

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.errors import BadInput
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 Row = Sequence[Any]
 
@@ -26,6 +26,9 @@ class Cursor(Protocol):
 class Database(Protocol):
     product: str
     errors: type[Exception]
+    # Below SCHEMA_VERSION if an older store was opened for reading.
+    version: int
+    schema_name: str
     # A subquery that gives the integers of one parameter, a JSON list.
     listed_integers: str
 
@@ -57,11 +60,31 @@ class Database(Protocol):
 
 
 EVENTS = "events (fleet, kind, key, device, at_s, details)"
+LIVE_COLUMNS = (
+    "boot, sample, mono_ms, wall_ms, stored_at_s, celsius, stride, stride_ms, every_s, earlier"
+)
+LIVE = f"live (stream, {LIVE_COLUMNS})"
 
 
-def ledger_schema(*, serial_key: str, blob: str, clustered: str) -> str:
-    text = resources.files("fleetdrill.backend").joinpath("schema.sql").read_text("utf-8")
-    return Template(text).substitute(serial_key=serial_key, blob=blob, clustered=clustered)
+def as_text(text: str) -> str:
+    """PostgreSQL refuses a NUL."""
+    return text.replace("\0", "?")
+
+
+def schema_steps(package: str, after_version: int, **words: object) -> str:
+    """The SQL that brings a store up to date. An empty database is at version 0."""
+    folder = resources.files(package) / "schema"
+    steps = range(after_version + 1, SCHEMA_VERSION + 1)
+    text = "".join([(folder / f"{version}.sql").read_text("utf-8") for version in steps])
+    return Template(text).substitute(words)
+
+
+def as_current(db: Database, sql: str) -> str:
+    """A query that also reads an older store, which a reader must leave as it is."""
+    if db.version == SCHEMA_VERSION or not sql.startswith("SELECT"):
+        return sql
+    text = (resources.files(__package__) / "schema" / "1_as_2.sql").read_text("utf-8")
+    return Template(text).substitute(schema=db.schema_name) + sql
 
 
 def refuse_newer(store_name: object, version: int) -> None:

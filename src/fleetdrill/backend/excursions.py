@@ -44,40 +44,42 @@ def segments_in_live(live: Live, limits: Limits) -> list[ExcursionSegment]:
             live.sample,
             live.mono_ms,
             live.period_ms,
-            celsius,
-            celsius,
+            value,
+            value,
             limits.alarm_after_s,
         )
-        for channel, celsius in enumerate(live.celsius)
-        if not limits.low <= celsius <= limits.high
+        for channel, value in enumerate(live.readings)
+        if value < limits.ranges[channel][0] or value > limits.ranges[channel][1]
     ]
 
 
 def segments_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
 ) -> Iterator[tuple[str, ExcursionSegment]]:
-    celsius = block_values(blocks)
-    extremes = float(celsius.min()), float(celsius.max())
+    values = block_values(blocks)
+    # Unlike min and max, these pass over a failed probe.
+    extremes = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     if all(limits.contain(*extremes) for limits, _ in groupby(map(limits_of, devices))):
         return
     edges = list(accumulate([block.samples * block.channels for block in blocks], initial=0))
     starts = np.array(edges[:-1])
-    lowest = np.minimum.reduceat(celsius, starts).tolist()
-    highest = np.maximum.reduceat(celsius, starts).tolist()
+    lowest = np.fmin.reduceat(values, starts).tolist()
+    highest = np.fmax.reduceat(values, starts).tolist()
     for at, limits in enumerate(map(limits_of, devices)):
         if not limits.contain(lowest[at], highest[at]):
-            values = celsius[edges[at] : edges[at + 1]].reshape(blocks[at].samples, -1)
-            for segment in _segments(blocks[at], values, limits):
+            of_block = values[edges[at] : edges[at + 1]].reshape(blocks[at].samples, -1)
+            for segment in _segments(blocks[at], of_block, limits):
                 yield devices[at], segment
 
 
 def _segments(
-    block: Block, celsius: NDArray[np.float64], limits: Limits
+    block: Block, of_block: NDArray[np.float64], limits: Limits
 ) -> Iterator[ExcursionSegment]:
     period_s = block.period_ms / 1000
-    for column, outside in enumerate(limits.outside(celsius).T):
-        (rows,) = outside.nonzero()
-        values = celsius[rows, column].tolist()
+    outside = limits.outside(of_block, block.first_channel)
+    for column in np.flatnonzero(outside.any(axis=0)).tolist():
+        (rows,) = outside[:, column].nonzero()
+        values = of_block[rows, column].tolist()
         for first, last in split_excursions(rows * period_s, period_s):
             yield ExcursionSegment(
                 block.generation,

@@ -1,14 +1,24 @@
 """Messages that wait for the writer, and how they become a batch."""
 
 import asyncio
+import struct
 from collections import deque
 from collections.abc import Callable
 from math import ceil, inf
 
+from fleetdrill.backend.database import as_text
 from fleetdrill.backend.excursions import LimitsOf, segments_in_blocks
-from fleetdrill.backend.ledger import Batch, ExcursionSegment, SetAside
+from fleetdrill.backend.ledger import Batch, ExcursionSegment, LiveRow, SetAside
 from fleetdrill.wire.blocks import Block, UndecodableBlock, decode_block
-from fleetdrill.wire.messages import Gap, Hello, WireError, decode_status
+from fleetdrill.wire.messages import (
+    MAX_CHANNELS,
+    Gap,
+    Hello,
+    Live,
+    LiveRun,
+    WireError,
+    decode_status,
+)
 from fleetdrill.wire.topics import HISTORY
 
 KEPT_PAYLOAD_BYTES = 4096
@@ -16,14 +26,27 @@ KEPT_PAYLOAD_BYTES = 4096
 _BLOCKS_AT_ONCE = 512
 # A small integer, which Python compares with a count far faster than it does infinity.
 _NO_LIMIT = 2**29
+_PACK_DOUBLES = [struct.Struct(f"<{count}d").pack for count in range(MAX_CHANNELS + 1)]
 
 # A message's time of arrival, device, stream and payload.
 Arrival = tuple[float, str, str, bytes]
 
 
+def live_row(live: Live, payload: bytes, now_s: float) -> LiveRow:
+    readings = live.readings
+    values = _PACK_DOUBLES[len(readings)](*readings)
+    stride, every_s, earlier = 0, 0.0, b""
+    if isinstance(payload, LiveRun):
+        stride, every_s, now_s = payload.stride, payload.every_s, now_s - payload.late_s
+        earlier = payload.earlier.astype("<f8", copy=False).tobytes()
+    return (
+        live.boot, live.sample, live.mono_ms, live.wall_ms, now_s, values,
+        stride, stride * live.period_ms, every_s, earlier,
+    )  # fmt: skip
+
+
 def set_aside(device: str, stream: str, reason: object, payload: bytes) -> SetAside:
-    # PostgreSQL refuses a NUL in text, and the batch would fail for ever.
-    device, stream, why = (text[:200].replace("\0", "?") for text in (device, stream, str(reason)))
+    device, stream, why = (as_text(text[:200]) for text in (device, stream, str(reason)))
     return SetAside(device, stream, why, payload[:KEPT_PAYLOAD_BYTES])
 
 
@@ -48,7 +71,7 @@ class Inbox:
         """The next batch, with its count of messages and of readings."""
         batch, self.open_batch, self.opened_at_s = self.open_batch, Batch(), inf
         messages = len(batch.live)
-        readings = sum([len(live.celsius) for _, live in batch.live])
+        readings = sum([len(row[5]) for _, _, row in batch.live]) >> 3
         # However much live data there is, history gets a share.
         most_messages = max(ceil(min(most_messages, _NO_LIMIT)), messages + 1)
         most_readings = max(ceil(min(most_readings, _NO_LIMIT)), readings + 1)
@@ -96,6 +119,7 @@ def _add_status(batch: Batch, device: str, payload: bytes) -> None:
     status = decode_status(payload)
     if isinstance(status, Hello):
         batch.hellos.append((device, status))
-        batch.anchors.append(((device, status.generation), status.boot, status.anchor))
+        if status.anchor:
+            batch.anchors.append(((device, status.generation), status.boot, status.anchor))
     elif isinstance(status, Gap):
         batch.gaps.append((device, status))

@@ -1,5 +1,6 @@
 """What a store is given, and what it gives back."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -8,7 +9,8 @@ from fleetdrill.backend.events import Notice
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
 from fleetdrill.errors import CouldNotRun
 from fleetdrill.wire.blocks import Block, decode_block
-from fleetdrill.wire.messages import Anchor, Gap, Hello, Live, WireError
+from fleetdrill.wire.channels import Channel
+from fleetdrill.wire.messages import Anchor, Gap, Hello, WireError
 
 StreamId = tuple[str, int]  # a device and a generation
 Acks = dict[StreamId, int]  # the next sequence wanted
@@ -21,10 +23,12 @@ class StoreError(CouldNotRun):
 class FleetSettings(Struct, frozen=True):
     """How a fleet's times are read. It is stored with the fleet, so every reader agrees."""
 
-    timestamps: Literal["recomputed", "device"] = "recomputed"
+    timestamps: Literal["recomputed", "device", "arrival"] = "recomputed"
     max_drift_ppm: float = MAX_DRIFT_PPM
-    # Device timestamps come with no bound of their own, so they are held to this one.
+    # Device and arrival stamps come with no bound of their own, so they are held to this one.
     device_error_s: float = 60.0
+    # A broken design: readings that are older than this on arrival are acknowledged, and not shown.
+    max_age_s: float | None = None
 
 
 class ExcursionSegment(NamedTuple):
@@ -66,12 +70,18 @@ class SetAside(NamedTuple):
     payload: bytes
 
 
+# A run of live messages; most are runs of one. The newest message's boot, sample, mono_ms, wall_ms,
+# time of arrival and values; the samples, counted ms and true seconds between messages; and the
+# earlier messages' values. Values are little-endian doubles.
+LiveRow = tuple[int, int, int, int, float, bytes, int, int, float, bytes]
+
+
 class Batch(Struct):
     """Everything that one transaction writes."""
 
     # The sequence and payload of each block, in order of arrival.
     blocks: dict[StreamId, list[tuple[int, bytes]]] = {}
-    live: list[tuple[str, Live]] = []
+    live: list[tuple[str, int, LiveRow]] = []  # after the device and the generation
     anchors: list[tuple[StreamId, int, Anchor]] = []
     hellos: list[tuple[str, Hello]] = []
     gaps: list[tuple[str, Gap]] = []
@@ -80,6 +90,7 @@ class Batch(Struct):
     set_aside: list[SetAside] = []
     # Events that no row of the ledger stands for.
     notices: tuple[Notice, ...] = ()
+    channels: dict[str, tuple[Channel, ...]] = {}
 
 
 def readable_block(payload: bytes) -> Block | None:
@@ -90,8 +101,10 @@ def readable_block(payload: bytes) -> Block | None:
         return None
 
 
-# Boot, sample, mono_ms, wall_ms, the time of storing, and °C as little-endian doubles.
-LiveRow = tuple[int, int, int, int, float, bytes]
+class Recalled(NamedTuple):
+    """What a backend that starts takes over from the one before it."""
+
+    channels: Mapping[str, tuple[Channel, ...]] = {}
 
 
 class StreamLedger(NamedTuple):

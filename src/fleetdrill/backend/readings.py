@@ -18,8 +18,9 @@ from fleetdrill.wire.blocks import Block, block_values, decode_block
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, WireError
 
 Indices = NDArray[np.int64]
-# A message's count of samples, its period, and then the integer columns of its first row.
-_pack_head = struct.Struct("7q").pack
+# A message or run: its count of rows; how far apart they are in samples, ms and seconds of arrival;
+# and then the columns of its first row. Doubles hold all of these exactly.
+_pack_head = struct.Struct("10d").pack
 
 
 class Readings(NamedTuple):
@@ -33,7 +34,7 @@ class Readings(NamedTuple):
     time_s: Seconds
     error_s: Seconds
     wall_s: Seconds  # the device's own stamp
-    stored_at_s: Seconds  # of the first copy
+    stored_at_s: Seconds  # of the first copy: a live message's arrival, or a block's commit
 
 
 class Samples(NamedTuple):
@@ -122,7 +123,7 @@ def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> Devi
     rows = {boot: _rows(messages[boot]) for boot in sorted(messages)}
     lines = boot_clocks(_evidence(rows, anchors), settings.max_drift_ppm)
     boots = [_samples(boot, rows[boot], lines[boot], settings) for boot in rows]
-    boots.sort(key=lambda of_boot: of_boot.time_s[0])
+    boots = sorted((each for each in boots if len(each.sample)), key=lambda each: each.time_s[0])
     segments = [segment for ledger in ledgers for segment in ledger.segments]
     return DeviceHistory(
         boots, merge_segments(segments, lines), ledgers, block_bytes, block_readings
@@ -147,30 +148,40 @@ def _evidence(
 
 
 def _rows(messages: _Messages) -> _Rows:
-    blocks, live = messages.blocks, messages.live
+    blocks = messages.blocks
     heads = [
         _pack_head(
-            b.samples, b.period_ms, b.first_sample, b.mono_ms, b.wall_ms, b.first_channel,
-            b.channels,
+            b.samples, 1, b.period_ms, 0, b.first_sample, b.mono_ms, b.wall_ms, b.first_channel,
+            b.channels, at_s,
         )
-        for b in blocks
+        for b, at_s in zip(blocks, messages.blocks_stored_at_s, strict=True)
     ]  # fmt: skip
-    # A live message is a block of one sample.
-    heads += [_pack_head(1, 0, row[1], row[2], row[3], 0, len(row[5]) >> 3) for row in live]
-    columns = np.frombuffer(b"".join(heads), np.int64).reshape(len(heads), -1).T
-    samples = columns[0]
-    period_ms, sample, mono_ms, wall_ms, first_channel, channels = columns[1:].repeat(samples, 1)
-    step = _count_within(samples)
+    live_values: list[bytes] = []
+    for _, sample, mono_ms, wall_ms, at_s, newest, stride, apart_ms, every_s, rest in messages.live:
+        back = len(rest) // len(newest)
+        heads.append(
+            _pack_head(
+                back + 1, stride, apart_ms, every_s, sample - back * stride,
+                mono_ms - back * apart_ms, wall_ms - back * apart_ms, 0, len(newest) >> 3,
+                at_s - back * every_s,
+            )
+        )  # fmt: skip
+        live_values += rest, newest
+    columns = np.frombuffer(b"".join(heads)).reshape(len(heads), -1).T
+    whole = columns.astype(np.int64)
+    sizes = whole[0]
+    strides, period_ms, *firsts = whole[[1, 2, 4, 5, 6, 7, 8]].repeat(sizes, 1)
+    apart_s, first_at_s = columns[[3, 9]].repeat(sizes, 1)
+    step = _count_within(sizes)
     elapsed_ms = step * period_ms
-    live_values = np.frombuffer(b"".join([row[5] for row in live]), "<f8")
     return _Rows(
-        sample + step,
-        mono_ms + elapsed_ms,
-        wall_ms + elapsed_ms,
-        first_channel,
-        channels,
-        np.array(messages.blocks_stored_at_s + [row[4] for row in live]).repeat(samples),
-        np.concatenate((block_values(blocks), live_values)),
+        firsts[0] + step * strides,
+        firsts[1] + elapsed_ms,
+        firsts[2] + elapsed_ms,
+        firsts[3],
+        firsts[4],
+        first_at_s + step * apart_s,
+        np.concatenate((block_values(blocks), np.frombuffer(b"".join(live_values), "<f8"))),
     )
 
 
@@ -209,7 +220,8 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
     if len(copy):
         first = key.searchsorted(key[copy])
         ours, theirs = order[copy], order[first]
-        equal = (values.take(ours, axis=0) == values.take(theirs, axis=0)).all(axis=1)
+        one, other = values.take(ours, axis=0), values.take(theirs, axis=0)
+        equal = ((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)
         equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
         if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
             return _samples(boot, _one_reading_a_row(rows), line, settings)
@@ -219,10 +231,14 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
         order, stored_at_s = order[keep], stored_at_s[keep]
 
     wall_s = rows.wall_ms.take(order) / 1000
-    if settings.timestamps == "device":
-        time_s, error_s = wall_s, np.full(len(wall_s), settings.device_error_s)
-    else:
-        time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
+    time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
+    if settings.max_age_s is not None:
+        young = stored_at_s - time_s <= settings.max_age_s
+        order, stored_at_s, wall_s = order[young], stored_at_s[young], wall_s[young]
+        time_s, error_s = time_s[young], error_s[young]
+    if settings.timestamps != "recomputed":
+        time_s = wall_s if settings.timestamps == "device" else stored_at_s
+        error_s = np.full(len(time_s), settings.device_error_s)
     sample, first_channel = rows.sample.take(order), rows.first_channel.take(order)
     values = values.take(order, axis=0)
     return Samples(*boot, sample, first_channel, values, time_s, error_s, wall_s, stored_at_s)

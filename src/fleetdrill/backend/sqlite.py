@@ -7,12 +7,13 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from fleetdrill.backend.database import EVENTS, SCHEMA_VERSION, Row, ledger_schema, refuse_newer
+from fleetdrill.backend.database import EVENTS, SCHEMA_VERSION, Row, refuse_newer, schema_steps
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.errors import BadInput
 
 _APPLICATION_ID = int.from_bytes(b"FLDR")
 _WRONG_FILE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB)
+_NO_ROOM_FOR_LOG = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY_DIRECTORY)
 # With one row to a statement, a third of the time goes on starting statements.
 _ROWS_A_STATEMENT = 16
 
@@ -26,6 +27,8 @@ def _statement(verb: str, table: str, columns: int, rows: int) -> str:
 class Sqlite(sqlite3.Connection):
     product = "SQLite"
     errors: type[Exception] = sqlite3.Error
+    version = SCHEMA_VERSION
+    schema_name = "main"
     listed_integers = "(SELECT value FROM json_each(?))"
 
     def append(self, table: str, rows: Sequence[Row]) -> None:
@@ -66,15 +69,30 @@ def connect(path: Path | None, create: bool) -> Sqlite:
     if path and not create and not path.is_file():
         raise BadInput(f"there is no store at {path}")
     try:
-        db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=30, factory=Sqlite)
         try:
-            _prepare(db, path, create)
-        except BaseException:
-            db.close()
-            raise
+            return _open(path, "", create)
+        except sqlite3.Error as error:
+            # Where no log can be made beside the file, none exists, and nobody is writing.
+            if (
+                create
+                or error.sqlite_errorcode not in _NO_ROOM_FOR_LOG
+                or Path(f"{path}-wal").exists()
+            ):
+                raise
+            return _open(path, "?immutable=1", create)
     except sqlite3.Error as error:
         kind = BadInput if error.sqlite_errorcode & 0xFF in _WRONG_FILE else StoreError
         raise kind(f"cannot open the store {path}: {error}") from None
+
+
+def _open(path: Path | None, options: str, create: bool) -> Sqlite:
+    uri = path.resolve().as_uri() + options if path else ":memory:"
+    db = sqlite3.connect(uri, isolation_level=None, timeout=30, factory=Sqlite, uri=True)
+    try:
+        _prepare(db, path, create)
+    except BaseException:
+        db.close()
+        raise
     return db
 
 
@@ -87,17 +105,25 @@ def _prepare(db: Sqlite, path: Path | None, create: bool) -> None:
         # In memory, a commit's cost grows with the number of pages that the database has.
         db.execute("PRAGMA page_size = 16384")
     if create and not tables:
-        schema = ledger_schema(
-            serial_key="INTEGER PRIMARY KEY", blob="BLOB", clustered="WITHOUT ROWID"
-        )
-        db.executescript(
-            f"PRAGMA journal_mode = WAL; BEGIN; {schema}"
-            f"PRAGMA user_version = {SCHEMA_VERSION};"
-            f"PRAGMA application_id = {_APPLICATION_ID}; COMMIT"
-        )
+        db.execute("PRAGMA journal_mode = WAL")
+        version = 0
     elif application != _APPLICATION_ID:
         raise BadInput(f"{path} is not a fleetdrill store")
     refuse_newer(path, version)
+    if not create:
+        db.version = version
+    elif version < SCHEMA_VERSION:
+        words = {
+            "serial_key": "INTEGER PRIMARY KEY",
+            "blob": "BLOB",
+            "clustered": "WITHOUT ROWID",
+            "no_bytes": "x''",
+        }
+        db.executescript(
+            f"BEGIN IMMEDIATE; {schema_steps('fleetdrill.backend', version, **words)}"
+            f"PRAGMA user_version = {SCHEMA_VERSION};"
+            f"PRAGMA application_id = {_APPLICATION_ID}; COMMIT"
+        )
     db.execute("PRAGMA synchronous = FULL")
     if not path:
         # A write to memory cannot fail halfway, and the journal is a third of its cost.

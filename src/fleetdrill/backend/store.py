@@ -3,13 +3,15 @@
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from fleetdrill.backend.database import Database
+from fleetdrill.backend.database import LIVE_COLUMNS as LIVE_COLUMNS
+from fleetdrill.backend.database import Database, as_current
 from fleetdrill.backend.events import EVENT_KINDS, Event, EventKind
 from fleetdrill.backend.ledger import (
     Acks,
@@ -17,22 +19,23 @@ from fleetdrill.backend.ledger import (
     ExcursionSegment,
     FleetSettings,
     Page,
+    Recalled,
     SetAside,
     StoreError,
     StreamLedger,
 )
 from fleetdrill.backend.writing import BatchWriter
 from fleetdrill.errors import BadInput
+from fleetdrill.wire.channels import Channel
 from fleetdrill.wire.messages import Anchor, Gap, Hello, encode
 
 BLOCK_COLUMNS = "sequence, stored_at_s, payload"
-LIVE_COLUMNS = "boot, sample, mono_ms, wall_ms, stored_at_s, celsius"
 _NO_LIMIT = 2**62
 
 
 def query(db: Database, sql: str, *parameters: object) -> list[Any]:
     try:
-        return db.execute(sql, parameters).fetchall()
+        return db.execute(as_current(db, sql), parameters).fetchall()
     except db.errors as error:
         raise db.failure(error) from error
 
@@ -115,7 +118,7 @@ class Store:
             rows(BLOCK_COLUMNS, "blocks", "sequence")
             + rows(BLOCK_COLUMNS, "block_conflicts", "sequence"),
             rows(LIVE_COLUMNS, "live", "boot, sample"),
-            [(row[1], Anchor(*row[2:])) for row in rows("*", "anchors", "boot, mono_ms")],
+            [(row[1], Anchor(*row[2:5])) for row in rows("*", "anchors", "boot, mono_ms")],
             [Gap(1, generation, *row[1:]) for row in rows("*", "gaps", "first_sequence")],
             [
                 ExcursionSegment(generation, *row[1:])
@@ -127,12 +130,50 @@ class Store:
     def live_period_s(self, key: int) -> float:
         """The least spacing of a stream's newest live messages; 0 if it is not known."""
         rows = self.query(
-            "SELECT boot, mono_ms FROM live WHERE stream = ?"
+            "SELECT boot, mono_ms, stride_ms FROM live WHERE stream = ?"
             " ORDER BY boot DESC, sample DESC LIMIT 4",
             key,
         )
         steps_ms = [newer[1] - older[1] for newer, older in pairwise(rows) if newer[0] == older[0]]
-        return float(min(steps_ms, default=0)) / 1000
+        return float(min(steps_ms + [row[2] for row in rows if row[2]], default=0)) / 1000
+
+    def channels(self, device: str) -> tuple[Channel, ...]:
+        """Names, units and limits, but no steps. Empty for plain numbered probes."""
+        return self.named_channels(device).get(device, ())
+
+    def named_channels(self, device: str | None = None) -> dict[str, tuple[Channel, ...]]:
+        """Those of every device that has any, or of one."""
+        rows = self.query(
+            "SELECT device, name, unit, low, high FROM channels WHERE fleet = ?"
+            f"{' AND device = ?' if device else ''} ORDER BY device, channel",
+            *filter(None, (self.fleet, device)),
+        )
+        return {
+            owner: tuple(
+                Channel(name, unit, low=low, high=high) for _, name, unit, low, high in own
+            )
+            for owner, own in groupby(rows, itemgetter(0))
+        }
+
+    def recall(self) -> Recalled:
+        return Recalled(self.named_channels())
+
+    def put_state(self, name: str, value: object, now_s: float) -> None:
+        """Keep a small JSON value for the fleet, in place of the last of that name."""
+        self.query(
+            "INSERT INTO states VALUES (?, ?, ?, ?) ON CONFLICT (fleet, name)"
+            " DO UPDATE SET value = excluded.value, at_s = excluded.at_s RETURNING 1",
+            self.fleet,
+            name,
+            encode(value).decode(),
+            now_s,
+        )
+
+    def get_state(self, name: str) -> tuple[Any, float] | None:
+        """The value, and when it was put."""
+        sql = "SELECT value, at_s FROM states WHERE fleet = ? AND name = ?"
+        rows = self.query(sql, self.fleet, name)
+        return (msgspec.json.decode(rows[0][0]), rows[0][1]) if rows else None
 
     def pages(self, newest: int = _NO_LIMIT) -> list[Page]:
         """Oldest first."""

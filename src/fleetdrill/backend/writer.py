@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 
 from fleetdrill.backend.alarms import MOST_REMEMBERED, Pager
 from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.inbox import Inbox
-from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, Page, StoreError
+from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, Page, Recalled, StoreError
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay, SharedQueue
 from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
@@ -34,12 +34,14 @@ class Storage:
     queue: SharedQueue | None = None
     # A faster way to store a page than with the next batch.
     keep_page: Pager | None = None
+    recalled: Recalled = field(default_factory=Recalled)
 
     @classmethod
     def of(
         cls, store: Store, run: RunBlocking | None = None, queue: SharedQueue | None = None
     ) -> "Storage":
-        return cls(store.settings, store.pages(MOST_REMEMBERED), store.commit, run, queue)
+        pages = store.pages(MOST_REMEMBERED)
+        return cls(store.settings, pages, store.commit, run, queue, recalled=store.recall())
 
 
 class Writer:
@@ -74,7 +76,8 @@ class Writer:
             while (oldest_s := inbox.oldest_arrival_s) == inf:
                 inbox.has_work.clear()
                 await inbox.has_work.wait()
-            if (gather_s := oldest_s + BATCH_EVERY_S - now_s()) > 0:
+            # On a fixed grid, when a message is committed does not depend on those before it.
+            if (gather_s := (oldest_s // BATCH_EVERY_S + 1) * BATCH_EVERY_S - now_s()) > 0:
                 await asyncio.sleep(gather_s)
             self._writing_since_s = oldest_s
             budget_s = max(BATCH_EVERY_S, (now_s() - oldest_s) * BATCH_SHARE_OF_LAG)

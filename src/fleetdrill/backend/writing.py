@@ -1,18 +1,15 @@
 """Writing a batch: what is new, repeated or in conflict, and which ack each stream has earned."""
 
-import struct
-
 from fleetdrill.backend import events
-from fleetdrill.backend.database import Database, Row
+from fleetdrill.backend.database import LIVE, Database, Row, as_text
 from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, StoreError, StreamId
-from fleetdrill.wire.messages import MAX_CHANNELS, Gap, encode
+from fleetdrill.wire.messages import Gap, encode
 
 _PAGES = "pages (stream, boot, channel, since_mono_ms, sample, celsius, paged_at_s)"
 _SET_ASIDE = "set_aside (fleet, device, stream_name, reason, payload, stored_at_s)"
 _MOST_CACHED_KEYS = 500_000
 # Few enough to be still in the processor's cache when the database reads them.
 _ROWS_AT_ONCE = 1000
-_PACK_DOUBLES = [struct.Struct(f"<{count}d").pack for count in range(MAX_CHANNELS + 1)]
 
 
 def lost_blocks(db: Database, key: int, gap: Gap) -> int:
@@ -86,25 +83,19 @@ class BatchWriter:
         """Ignoring a repeat is safe here: these keys hold, or determine, the whole content."""
         keys, add_new = self.keys, self._db.add_new
         if batch.live:
-            rows = [
-                (
-                    keys[device, m.generation],
-                    m.boot,
-                    m.sample,
-                    m.mono_ms,
-                    # sqlite3 binds no other blob as fast as a bytearray.
-                    bytearray(_PACK_DOUBLES[len(m.celsius)](*m.celsius)),
-                    m.wall_ms,
-                    now_s,
-                )
-                for device, m in batch.live
-            ]
-            add_new("live", rows)
+            add_new(
+                LIVE, [(keys[device, generation], *row) for device, generation, row in batch.live]
+            )
         if batch.anchors:
             add_new(
                 "anchors",
-                [(keys[s], boot, a.mono_ms, a.utc_ms, a.error_ms) for s, boot, a in batch.anchors],
+                [
+                    (keys[stream], boot, a.mono_ms, a.utc_ms, a.error_ms, now_s)
+                    for stream, boot, a in batch.anchors
+                ],
             )
+        if batch.channels:
+            self._write_channels(batch)
         if batch.segments:
             add_new("spells", [(keys[d, s.generation], *s[1:]) for d, s in batch.segments])
         if batch.pages:
@@ -113,6 +104,17 @@ class BatchWriter:
         if batch.set_aside:
             rejected = [(self._fleet, *message, now_s) for message in batch.set_aside]
             self._db.append(_SET_ASIDE, rejected)
+
+    def _write_channels(self, batch: Batch) -> None:
+        devices = [(self._fleet, device) for device in batch.channels]
+        self._db.executemany("DELETE FROM channels WHERE fleet = ? AND device = ?", devices)
+        rows = [
+            (self._fleet, device, at, as_text(each.name), as_text(each.unit), each.low, each.high)
+            for device, channels in batch.channels.items()
+            for at, each in enumerate(channels)
+        ]
+        if rows:
+            self._db.add_new("channels", rows)
 
     def _write_history(self, batch: Batch, now_s: float) -> Acks:
         db, keys = self._db, self.keys

@@ -1,5 +1,6 @@
 """What a device measures. A value crosses the wire as a 16-bit count of its channel's steps."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
@@ -28,6 +29,11 @@ class Channel(Struct, frozen=True):
 
 def numbered_probes(count: int, low: float, high: float, step: float) -> tuple[Channel, ...]:
     return tuple(Channel(str(number), CELSIUS, step, low, high) for number in range(count))
+
+
+def are_named(channels: Sequence[Channel]) -> bool:
+    """Whether they are anything but numbered temperature probes."""
+    return any((each.name, each.unit) != (str(at), CELSIUS) for at, each in enumerate(channels))
 
 
 @cache

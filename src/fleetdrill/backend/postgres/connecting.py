@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from fleetdrill.backend.database import SCHEMA_VERSION, ledger_schema, refuse_newer
+from fleetdrill.backend.database import SCHEMA_VERSION, refuse_newer, schema_steps
 from fleetdrill.backend.ledger import StoreError
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.broker.address import BrokerAddress
@@ -69,21 +69,22 @@ def _parameters(url: ServerUrl) -> dict[str, Any]:
     return {**_DEFAULTS, **given, **url.secrets, "user": user, "password": password}
 
 
-def connect(url: ServerUrl, create: bool) -> Connection:
+def connect(url: ServerUrl, create: bool) -> tuple[Connection, int]:
+    """The connection, and the store's version. With `create`, that is the newest."""
     try:
         connection = psycopg.connect(autocommit=True, **_parameters(url))
         try:
             connection.execute(_SESSION)
-            _check_schema(connection, url, create)
+            version = _check_schema(connection, url, create)
         except BaseException:
             connection.close()
             raise
     except psycopg.Error as error:
         raise StoreError(f"cannot connect to the store at {url}: {describe(error)}") from None
-    return connection
+    return connection, version
 
 
-def _check_schema(connection: Connection, url: ServerUrl, create: bool) -> None:
+def _check_schema(connection: Connection, url: ServerUrl, create: bool) -> int:
     with connection.transaction():
         # Several writers may start at once on an empty database.
         connection.execute("SELECT pg_advisory_xact_lock(%s, 0)", [LOCK_SPACE])
@@ -93,6 +94,7 @@ def _check_schema(connection: Connection, url: ServerUrl, create: bool) -> None:
                 "SELECT tablename FROM pg_tables WHERE schemaname = 'fleetdrill'"
             )
         }
+        version = 0
         if "schema_version" in tables:
             for (version,) in connection.execute("SELECT version FROM schema_version"):
                 refuse_newer(url, version)
@@ -100,21 +102,33 @@ def _check_schema(connection: Connection, url: ServerUrl, create: bool) -> None:
             raise BadInput(f"{url} has a schema named fleetdrill that is not a fleetdrill store")
         elif not create:
             raise BadInput(f"there is no store at {url}")
-        else:
-            _create_schema(connection)
+        if create and version < SCHEMA_VERSION:
+            _migrate(connection, version)
+            return SCHEMA_VERSION
+        return version
 
 
-def _create_schema(connection: Connection) -> None:
+def _migrate(connection: Connection, version: int) -> None:
     if connection.execute("SELECT WHERE to_regnamespace('fleetdrill') IS NULL").rowcount:
         connection.execute("CREATE SCHEMA fleetdrill")
     serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
-    connection.execute(ledger_schema(serial_key=serial_key, blob="BYTEA", clustered=""))
-    projection = Template(resources.files(__package__).joinpath("schema.sql").read_text("utf-8"))
     connection.execute(
-        projection.substitute(
-            version=SCHEMA_VERSION,
+        schema_steps(
+            "fleetdrill.backend",
+            version,
+            serial_key=serial_key,
+            blob="BYTEA",
+            clustered="",
+            no_bytes="''",
+        )
+    )
+    connection.execute(schema_steps("fleetdrill.backend.postgres", version))
+    views = Template(resources.files(__package__).joinpath("views.sql").read_text("utf-8"))
+    connection.execute(
+        views.substitute(
             apart_base_s=apart_from_s(0),
             apart_per_period=apart_from_s(1) - apart_from_s(0),
             counts_from_share=counts_from_s(1),
         )
     )
+    connection.execute("UPDATE schema_version SET version = %s", [SCHEMA_VERSION])

@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from fleetdrill.backend.database import EVENTS, Row
+from fleetdrill.backend.database import EVENTS, LIVE, Row
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.postgres.connecting import LOCK_SPACE, Connection, connect, describe
@@ -25,18 +25,19 @@ def _insert_new(table: str, rows: Sequence[Row]) -> str:
 class Postgres:
     product = "PostgreSQL"
     errors: type[Exception] = psycopg.Error
+    schema_name = "fleetdrill"
     listed_integers = "(SELECT value::bigint FROM json_array_elements_text(?::json))"
 
     def __init__(self, url: ServerUrl, create: bool) -> None:
         self._url = url
         self._in_transaction = False
         self._added = Additions()
-        self._connection = connect(url, create)
+        self._connection, self.version = connect(url, create)
 
     @property
     def connection(self) -> Connection:
         if self._connection.broken and not self._in_transaction:
-            self._connection = connect(self._url, create=False)
+            self._connection, self.version = connect(self._url, create=False)
         return self._connection
 
     def execute(self, sql: str, parameters: Row = (), /) -> psycopg.Cursor[Any]:
@@ -55,7 +56,7 @@ class Postgres:
     def add_new(self, table: str, rows: Sequence[Row]) -> None:
         cursor = self.connection.cursor()
         cursor.executemany(_insert_new(table, rows), rows, returning=table == "anchors")
-        if table == "live":
+        if table == LIVE:
             self._added.live += rows
         elif table == "anchors":
             # Most are repeats, and a new one has an hour of rows rewritten.

@@ -82,7 +82,10 @@ class Projection:
     def update(self, added: Additions) -> None:
         connection = self._connection
         windows = self._index_blocks(added.blocks)
-        windows += [Window(stream, boot, sample, sample) for stream, boot, sample, *_ in added.live]
+        windows += [
+            Window(stream, boot, sample - len(earlier) // len(newest) * stride, sample)
+            for stream, boot, sample, _, _, _, newest, stride, _, _, earlier in added.live
+        ]
         synced = [Window(stream, boot, START, START) for stream, boot, _ in added.anchors]
         select(connection, _NOTE_BOOTS, windows + synced)
         boots = self._boots_around_dark_ones({window.stream for window in windows + synced})

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from math import isnan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +54,8 @@ def _encode(stream: int, readings: Readings, mask: Mask) -> bytearray:
     rows = np.frombuffer(data, _ROW)
     rows["stream"], rows["boot"] = stream, readings.boot
     rows["variant"] = (np.arange(len(identity)) - identity.searchsorted(identity))[mask]
-    for name in ("sample", "channel", "celsius", "error_s"):
+    rows["celsius"] = readings.values[mask]
+    for name in ("sample", "channel", "error_s"):
         rows[name] = getattr(readings, name)[mask]
     for name, utc_s in (
         ("time", readings.time_s),
@@ -72,7 +74,7 @@ def compare_rows(
     first, last = int(samples.min()), int(samples.max())
     unmatched = Counter(
         connection.execute(
-            "SELECT sample, channel, celsius FROM reading_rows"
+            "SELECT sample, channel, nullif(celsius, 'NaN') FROM reading_rows"
             " WHERE stream = %s AND boot = %s AND sample BETWEEN %s AND %s",
             (stream, readings.boot, first, last),
             binary=True,
@@ -80,9 +82,8 @@ def compare_rows(
     )
     absent = np.zeros(len(mask), bool)
     (at,) = ((readings.sample >= first) & (readings.sample <= last)).nonzero()
-    columns = (
-        column[at].tolist() for column in (readings.sample, readings.channel, readings.values)
-    )
+    values = [None if isnan(value) else value for value in readings.values[at].tolist()]
+    columns = readings.sample[at].tolist(), readings.channel[at].tolist(), values
     for index, row in zip(at.tolist(), zip(*columns, strict=True), strict=True):
         if unmatched[row]:
             unmatched[row] -= 1

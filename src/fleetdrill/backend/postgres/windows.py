@@ -50,6 +50,8 @@ _REACH = f"""LATERAL (SELECT
     coalesce((SELECT min(mono_ms) FROM anchors
               WHERE stream = w.stream AND boot = w.boot AND mono_ms > w.last), {END}) AS to_ms
     OFFSET 0) AS reach"""
+# How many messages of a run came before its newest.
+_BACK = "length(earlier) / length(celsius)"
 _WINDOWS = "{rows} AS w (stream, boot, first, last, number)"
 _MOVED = f"""
 SELECT w.stream, w.boot, moved.* FROM {_WINDOWS}, {_REACH}, LATERAL (
@@ -58,6 +60,9 @@ SELECT w.stream, w.boot, moved.* FROM {_WINDOWS}, {_REACH}, LATERAL (
             AND boot = w.boot AND last_mono_ms >= from_ms AND first_mono_ms <= to_ms
         UNION ALL SELECT sample, sample FROM live
             WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms
+        UNION ALL SELECT sample - {_BACK} * stride, sample FROM live
+            WHERE stream = w.stream AND boot = w.boot AND stride > 0
+            AND mono_ms >= from_ms AND mono_ms - {_BACK} * stride_ms <= to_ms
     ) AS messages HAVING count(*) > 0
 ) AS moved"""
 _BLOCKS = f"""
@@ -75,11 +80,15 @@ SELECT number, first_mono_ms, last_mono_ms, found.* FROM {_WINDOWS}, LATERAL (
 _LIVE = f"""
 SELECT number, found.* FROM {_WINDOWS}, LATERAL (
     SELECT {LIVE_COLUMNS} FROM live
-    WHERE stream = w.stream AND boot = w.boot AND sample BETWEEN w.first AND w.last OFFSET 0
+    WHERE stream = w.stream AND boot = w.boot AND sample BETWEEN w.first AND w.last
+    UNION ALL SELECT {LIVE_COLUMNS} FROM live
+    WHERE stream = w.stream AND boot = w.boot AND stride > 0
+        AND sample > w.last AND sample - {_BACK} * stride <= w.last
+    OFFSET 0
 ) AS found"""
 _ANCHORS = f"""
 SELECT DISTINCT found.* FROM {_WINDOWS}, {_REACH}, LATERAL (
-    SELECT * FROM anchors
+    SELECT stream, boot, mono_ms, utc_ms, error_ms FROM anchors
     WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms OFFSET 0
 ) AS found"""
 
@@ -102,7 +111,7 @@ def load(
         counts_ms[number - 1] += first_ms, last_ms
     for row in select(connection, _LIVE, windows):
         live[windows[row[0] - 1].stream].add(row[1:])
-        counts_ms[row[0] - 1].append(row[3])
+        counts_ms[row[0] - 1] += row[3] - len(row[10]) // len(row[6]) * row[8], row[3]
 
     ledgers = {
         stream: StreamLedger(

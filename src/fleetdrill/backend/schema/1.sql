@@ -1,5 +1,5 @@
 -- The ledger, on both databases; each fills in the words that start with a dollar sign. Times
--- ending in _s are UTC seconds since 1970. A change needs a new SCHEMA_VERSION and a migration.
+-- ending in _s are UTC seconds since 1970. A change goes in a new file, with a new SCHEMA_VERSION.
 CREATE TABLE fleets (
     fleet TEXT PRIMARY KEY,
     settings TEXT NOT NULL
