@@ -2,14 +2,13 @@
 
 import pytest
 from drilling import drill, fault
+from fleetdrill.drills.judging.audit import iso_time, truth_of
 from msgspec.structs import replace
 
 from fleetdrill.backend.alarms import AlarmEngine
 from fleetdrill.backend.store import Store
-
 from fleetdrill.checks.verdict import at_most
 from fleetdrill.drills.drill import Options, run_drill
-from fleetdrill.drills.judging.audit import iso_time, truth_of
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.firmware_sim.block_log import BlockLog
 from fleetdrill.wire.blocks import block_values, decode_block, encode_json

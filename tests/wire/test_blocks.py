@@ -96,7 +96,7 @@ def test_every_flipped_bit_and_every_truncation_is_refused():
 
 def test_an_intact_block_of_a_later_version_keeps_its_identity():
     with pytest.raises(UndecodableBlock, match="unknown version 3") as refusal:
-        decode_block(with_crc(b"\2" + EXAMPLE[1:-4]))
+        decode_block(with_crc(b"\3" + EXAMPLE[1:-4]))
     assert (refusal.value.generation, refusal.value.sequence) == (0xA1B2C3D4, 7)
 
 

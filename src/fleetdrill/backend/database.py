@@ -29,6 +29,9 @@ class Database(Protocol):
     # Below SCHEMA_VERSION if an older store was opened for reading.
     version: int
     schema_name: str
+    # The tables that have a `stream` column, and those that have a `fleet` column.
+    stream_tables: tuple[str, ...]
+    fleet_tables: tuple[str, ...]
     # A subquery that gives the integers of one parameter, a JSON list.
     listed_integers: str
 
@@ -59,6 +62,11 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+STREAM_TABLES = (
+    "blocks", "block_conflicts", "duplicates", "live", "anchors", "sightings", "gaps", "hellos",
+    "spells", "pages", "followed_excursions",
+)  # fmt: skip
+FLEET_TABLES = ("streams", "channels", "set_aside", "events", "states", "fleets")
 EVENTS = "events (fleet, kind, key, device, at_s, details)"
 LIVE_COLUMNS = (
     "boot, sample, mono_ms, wall_ms, stored_at_s, celsius, stride, stride_ms, every_s, earlier"

@@ -80,7 +80,7 @@ def _segments(
     for column in np.flatnonzero(outside.any(axis=0)).tolist():
         (rows,) = outside[:, column].nonzero()
         values = of_block[rows, column].tolist()
-        for first, last in split_excursions(rows * period_s, period_s):
+        for first, last in split_excursions(np.multiply(rows, period_s), period_s):
             yield ExcursionSegment(
                 block.generation,
                 block.boot,

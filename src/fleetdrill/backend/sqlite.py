@@ -7,7 +7,15 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from fleetdrill.backend.database import EVENTS, SCHEMA_VERSION, Row, refuse_newer, schema_steps
+from fleetdrill.backend.database import (
+    EVENTS,
+    FLEET_TABLES,
+    SCHEMA_VERSION,
+    STREAM_TABLES,
+    Row,
+    refuse_newer,
+    schema_steps,
+)
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.errors import BadInput
 
@@ -29,6 +37,8 @@ class Sqlite(sqlite3.Connection):
     errors: type[Exception] = sqlite3.Error
     version = SCHEMA_VERSION
     schema_name = "main"
+    stream_tables: tuple[str, ...] = STREAM_TABLES
+    fleet_tables: tuple[str, ...] = FLEET_TABLES
     listed_integers = "(SELECT value FROM json_each(?))"
 
     def append(self, table: str, rows: Sequence[Row]) -> None:

@@ -214,6 +214,22 @@ class Store:
         """The cursor of a reader that wants only what happens from now on."""
         return self.query("SELECT max(id) FROM events WHERE fleet = ?", self.fleet)[0][0] or 0
 
+    def remove_fleet(self) -> None:
+        """Delete every row of this fleet."""
+        db, own = self.db, "stream IN (SELECT stream FROM streams WHERE fleet = ?)"
+        try:
+            db.begin_batch(self.fleet, Batch())
+            for table in db.stream_tables:
+                db.execute(f"DELETE FROM {table} WHERE {own}", (self.fleet,))
+            for table in db.fleet_tables:
+                db.execute(f"DELETE FROM {table} WHERE fleet = ?", (self.fleet,))
+            db.commit_batch(self.settings, ())
+        except db.errors as error:
+            raise db.failure(error) from error
+        finally:
+            db.abandon()
+            self._writer.keys.clear()
+
     def close(self) -> None:
         self.db.close()
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from fleetdrill.wire.channels import FAILED_COUNT, Step
+from fleetdrill.wire.channels import FAILED_COUNT, Step, values_of
 from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
 from fleetdrill.wire.messages import (
     MAX_CHANNELS,
@@ -206,11 +206,7 @@ def _binary_values(blocks: Sequence[Block]) -> Iterator[NDArray[np.float64]]:
     for (counts_per_degree, steps, channels, _), alike in groupby(blocks, _shape):
         run = list(alike)
         counts = unpack([b.packed for b in run], [b.samples for b in run], channels)
-        if run[0].v == 1:
-            yield counts.ravel() / counts_per_degree
-        else:
-            numerators, denominators = np.array(steps, float).T
-            yield np.where(counts == FAILED_COUNT, nan, counts * numerators / denominators).ravel()
+        yield (values_of(counts, steps) if steps else counts / counts_per_degree).ravel()
 
 
 def _json_values(blocks: Sequence[Block]) -> list[NDArray[np.float64]]:

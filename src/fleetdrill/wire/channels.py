@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 CELSIUS = "C"
 PROBE_STEP = 1 / 16
@@ -34,6 +36,12 @@ def numbered_probes(count: int, low: float, high: float, step: float) -> tuple[C
 def are_named(channels: Sequence[Channel]) -> bool:
     """Whether they are anything but numbered temperature probes."""
     return any((each.name, each.unit) != (str(at), CELSIUS) for at, each in enumerate(channels))
+
+
+def values_of(counts: NDArray[np.int16], steps: Sequence[Step]) -> NDArray[np.float64]:
+    """The last axis of `counts` is the channel."""
+    numerators, denominators = np.array(steps, float).T
+    return np.where(counts == FAILED_COUNT, np.nan, counts * numerators / denominators)
 
 
 @cache

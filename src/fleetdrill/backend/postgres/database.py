@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from fleetdrill.backend.database import EVENTS, LIVE, Row
+from fleetdrill.backend.database import EVENTS, FLEET_TABLES, LIVE, STREAM_TABLES, Row
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.postgres.connecting import LOCK_SPACE, Connection, connect, describe
@@ -26,6 +26,8 @@ class Postgres:
     product = "PostgreSQL"
     errors: type[Exception] = psycopg.Error
     schema_name = "fleetdrill"
+    stream_tables: tuple[str, ...] = (*STREAM_TABLES, "boots", "block_spans", "reading_rows")
+    fleet_tables: tuple[str, ...] = (*FLEET_TABLES, "device_locks")
     listed_integers = "(SELECT value::bigint FROM json_array_elements_text(?::json))"
 
     def __init__(self, url: ServerUrl, create: bool) -> None:

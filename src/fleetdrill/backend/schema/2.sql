@@ -5,7 +5,7 @@ ALTER TABLE live ADD COLUMN every_s DOUBLE PRECISION NOT NULL DEFAULT 0;  -- bet
 ALTER TABLE live ADD COLUMN earlier $blob NOT NULL DEFAULT $no_bytes;
 ALTER TABLE anchors ADD COLUMN stored_at_s DOUBLE PRECISION;
 -- 1 for a device that numbers its blocks from 1.
-ALTER TABLE streams ADD COLUMN first_sequence BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE streams ADD COLUMN numbered_from BIGINT NOT NULL DEFAULT 0;
 -- When the first live message with each anchor arrived, or the first with none.
 CREATE TABLE sightings (
     stream BIGINT NOT NULL,
