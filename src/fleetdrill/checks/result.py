@@ -9,6 +9,7 @@ from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.metrics import Metrics
 from fleetdrill.checks.verdict import Clause, Verdict
 from fleetdrill.inputs import Input
+from fleetdrill.wire.channels import Channel
 
 FORMAT = 2
 
@@ -35,6 +36,16 @@ class CustomerVerdict(Struct):
     verdict: Verdict
     devices: int
     clauses: list[Clause]
+    caveats: list[str] = []
+    metrics: Metrics | None = None
+
+
+class HashedFile(Struct):
+    """A file that a verdict rests on. Its role is a noun, such as "scenario" or "plugin"."""
+
+    role: str
+    name: str
+    sha256: str
 
 
 class Problem(Struct):
@@ -65,6 +76,14 @@ class Result(Struct, kw_only=True):
     version: str
     name: str
     folder: str | None = None
+    # The `[sla]` table that was judged.
+    contract: dict[str, Any] = {}
+    files: list[HashedFile] = []
+
+    # For the head of the report.
+    title: str = ""
+    customer: str = ""
+    made_at: str = ""
 
     # Of a drill, or of the drill that was audited.
     run_id: str = ""
@@ -73,10 +92,13 @@ class Result(Struct, kw_only=True):
     # The store's URL, without a password, if it is not in the run's folder.
     store: str | None = None
     scenario: dict[str, Any] = {}
+    # Of each group.
+    channels: dict[str, tuple[Channel, ...]] = {}
 
     # Of an export.
     input: Input | None = None
     outages_input: Input | None = None
+    alarms_input: Input | None = None
     completeness: Literal["sequence", "inferred"] | None = None
     customers: list[CustomerVerdict] = []
     problems: list[Problem] = []
@@ -102,7 +124,8 @@ class Timeline(Struct):
 
 
 class Details(Struct):
-    timeline: Timeline
+    # Only a drill has one.
+    timeline: Timeline | None
     devices: list[DeviceFigures]
 
 
