@@ -1,7 +1,10 @@
 """The folder that a run leaves behind."""
 
+import errno
+import itertools
 import secrets
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,12 +19,13 @@ from fleetdrill.backend.store import Store
 from fleetdrill.backend.urls import open_store
 from fleetdrill.checks.result import FORMAT, Details, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth, read_truth
-from fleetdrill.errors import BadInput
+from fleetdrill.errors import BadInput, CouldNotRun
 
 RESULT, DETAILS, SCENARIO = "result.json", "details.json", "scenario.toml"
 STORE, TRUTH = "store.sqlite", "truth.sqlite"
-REPORT, JUNIT = "report.html", "junit.xml"
+REPORT, JUNIT, CUSTOMERS = "report.html", "junit.xml", "customers"
 _UNFINISHED = ".unfinished"
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 _Shape = TypeVar("_Shape")
 
@@ -32,26 +36,58 @@ def default_folder(name: str) -> Path:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[Path]:
-    """A place to write, whose files move into `folder` once the work is done."""
-    staging, existed = folder / _UNFINISHED, folder.exists()
+    """A place to write, whose files move into the new or empty `folder` once the work is done."""
     if (folder / RESULT).exists():
         raise BadInput(f"{folder} already holds another run; name a new folder with --out")
-    if existed and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder; name a new one with --out")
+    with staged(folder) as staging:
+        yield staging
+
+
+def free_folder(folder: Path) -> Path:
+    """This folder or, if a result would replace something there, a numbered one inside it."""
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"--out {folder} is not a folder")
+    names = RESULT, DETAILS, REPORT, JUNIT, CUSTOMERS, _UNFINISHED
+    numbered = (folder / str(number) for number in itertools.count(2))
+    candidates = itertools.chain([folder], numbered)
+    return next(free for free in candidates if not any((free / n).exists() for n in names))
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Either all that is written here ends up in `folder`, or none of it."""
+    staging, existed = folder / _UNFINISHED, folder.exists()
+    moved: list[Path] = []
     try:
         staging.mkdir(parents=True)
     except OSError as error:
-        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
+        failure = CouldNotRun if error.errno in _NO_ROOM else BadInput
+        raise failure(f"cannot write to {folder}: {error.strerror}") from None
     try:
         yield staging
         # The result goes last, because it marks the folder as whole.
         for file in sorted(staging.iterdir(), key=lambda file: file.name == RESULT):
-            file.rename(folder / file.name)
+            moved.append(file.rename(folder / file.name))
+    except BaseException as error:
+        for file in moved:
+            file.rename(staging / file.name)
+        if reason := _lack_of_room(error):
+            raise CouldNotRun(f"cannot write to {folder}: {reason}; nothing was saved") from None
+        raise
     finally:
         shutil.rmtree(staging)
         if not existed:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _lack_of_room(error: BaseException) -> str | None:
+    if isinstance(error, sqlite3.OperationalError):
+        is_of_disk = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        return str(error) if is_of_disk else None
+    return error.strerror if isinstance(error, OSError) and error.errno in _NO_ROOM else None
 
 
 def write_json(path: Path, report: object, readable: bool = True) -> None:

@@ -1,25 +1,50 @@
 """What commands print: one JSON object, or a verdict table for people."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 from rich import box
 from rich.console import Console
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, overall
+from fleetdrill.cli.streams import escaped
 from fleetdrill.units import show_figure
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "not_checked": "dim"}
+
+
+class _EscapingConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Before a table measures its cells."""
+        return super().render_str(escaped(text, but="\n\t"), **options)
+
+    def render(self, *arguments: Any, **options: Any) -> Iterable[Segment]:
+        for part in super().render(*arguments, **options):
+            yield part if part.control else Segment(escaped(part.text, but="\n\t"), part.style)
+
+
+class _OneLineCells(Table):
+    def add_row(self, *cells: Any, **options: Any) -> None:
+        """A name with a line break in it must not pass for another row."""
+        super().add_row(*(escaped(c) if isinstance(c, str) else c for c in cells), **options)
 
 
 def console(stderr: bool = False) -> Console:
     """A console that never reads users' text as markup, nor wraps a table sent to a file."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 200
-    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    file = getattr(stream, "unescaped", stream)
+    return _EscapingConsole(file=file, width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_lines(*lines: str, stderr: bool = False) -> None:
+    """Each stays one line, whatever the names in it hold."""
+    console(stderr).print("\n".join(map(escaped, lines)), soft_wrap=True)
 
 
 def print_json(report: object) -> None:
@@ -31,7 +56,9 @@ def verdict_text(verdict: ClauseVerdict) -> Text:
 
 
 def plain_table(*headers: str) -> Table:
-    return Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    return _OneLineCells(
+        *map(escaped, headers), box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False
+    )
 
 
 def print_verdict(title: str, clauses: Sequence[Clause]) -> None:

@@ -20,9 +20,7 @@ Out = Annotated[
 FleetId = Annotated[
     str | None, typer.Option(metavar="ID", help="Which fleet or run, if the store holds several.")
 ]
-Title = Annotated[
-    str, typer.Option(metavar="TEXT", help="The report's title.", show_default=False)
-]
+Title = Annotated[str, typer.Option(metavar="TEXT", help="The report's title.", show_default=False)]
 Customer = Annotated[
     str, typer.Option(metavar="TEXT", help="Whom the report is for.", show_default=False)
 ]

@@ -1,6 +1,9 @@
+import codecs
+import io
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +11,17 @@ from fleetdrill.cli.commands import FleetId
 from fleetdrill.errors import BadInput
 
 app = typer.Typer()
+
+
+class _Screen(io.BytesIO):
+    """Shows bytes through standard output's text stream, which escapes control characters."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+
+    def write(self, data: Any) -> int:
+        print(self._decoder.decode(data), end="")
+        return len(data)
 
 
 @app.command()
@@ -26,4 +40,9 @@ def export(
         raise BadInput("--truth needs a run's folder; a store does not know the truth")
     else:
         series, columns = export.true_series(RunFolder(Path(source)).truth()), export.TRUTH_COLUMNS
-    export.write_csv(series, columns, sys.stdout.buffer)
+    # Not `sys.stdout.buffer`, which would take all the rest after its reader had gone.
+    with (
+        suppress(BrokenPipeError),
+        _Screen() if sys.stdout.isatty() else open(sys.stdout.fileno(), "wb", closefd=False) as out,
+    ):
+        export.write_csv(series, columns, out)

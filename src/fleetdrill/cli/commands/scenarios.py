@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetdrill.cli.commands import Json
-from fleetdrill.errors import BadInput
+from fleetdrill.errors import BadInput, CouldNotRun
 
 app = typer.Typer()
 
@@ -39,12 +39,20 @@ def init(
     if like is not None and like not in texts:
         raise BadInput(f"there is no built-in scenario {like!r}; choose from {', '.join(texts)}")
     template = resources.files("fleetdrill.drills.scenario") / "template.toml"
-    try:
-        with file.open("x", encoding="utf-8") as new:
-            new.write(texts[like] if like else template.read_text("utf-8"))
-    except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}") from None
+    _write_new(file, texts[like] if like else template.read_text("utf-8"))
     if as_json:
         print_json({"file": str(file)})
     else:
         print(f"Wrote {file}. Run it with: fleetdrill run {file}")
+
+
+def _write_new(file: Path, text: str) -> None:
+    try:
+        file.touch(exist_ok=False)
+    except OSError as error:
+        raise BadInput(f"cannot write {file}: {error.strerror}") from None
+    try:
+        file.write_text(text, "utf-8")
+    except OSError as error:
+        file.unlink()
+        raise CouldNotRun(f"cannot write {file}: {error.strerror}") from None
