@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables import sheets
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables import pages
+from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.readings import read_export
 from fleetdrill.tables.trace import read_trace
 
@@ -184,7 +183,7 @@ def test_workbook_with_date_cells_and_a_notes_sheet(tmp_path):
 
 
 def test_parquet_names_and_ids_stay_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "PAGE_ROWS", 1)
+    monkeypatch.setattr(pages, "PAGE_ROWS", 1)
     folder = tmp_path / "device=x"
     folder.mkdir()
     for name, device in (("a[1]*'.parquet", "007"), ("a1'.parquet", "decoy")):
@@ -205,7 +204,7 @@ def test_page_breaks_change_nothing(tmp_path_factory, endings, page_characters):
     rows = [f"d{n % 2},{NOON + n:.0f},{n}{ending}\n" for n, ending in enumerate(endings)]
     path.write_text("device,time,value,note\n" + "".join(rows))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheets, "PAGE_CHARACTERS", page_characters)
+        patch.setattr(pages, "PAGE_CHARACTERS", page_characters)
         series, _ = read(path)
     assert series == {f"d{d}": [(NOON + n, n) for n in range(d, len(rows), 2)] for d in (0, 1)}
 

@@ -1,27 +1,30 @@
 """Pages of text cells to arrays. DuckDB reads plain cells; the others stay text, each kept once."""
 
-from collections import deque
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetdrill.tables.sheets import CONTINUED, Sheet, Worksheet, cell_names, connect
+from fleetdrill.errors import BadInput
+from fleetdrill.tables.arrays import Flags as Flags
+from fleetdrill.tables.arrays import Floats as Floats
+from fleetdrill.tables.arrays import Indexes as Indexes
+from fleetdrill.tables.pages import CONTINUED, Page, cell_names, connect
+from fleetdrill.tables.sheets import Sheet
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indexes = NDArray[np.integer[Any]]
 Content = Literal["label", "number", "time"]
 
-_PageColumn = tuple[list[str], dict[str, Any]]  # its distinct texts, and its arrays by name
+_Arrays = dict[str, Any]  # one page's, by the names in the query
 _WORKERS = 2  # each holds a page in memory
-_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
+_ISO = r" ?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
 
 
 class Form(IntEnum):
@@ -57,24 +60,30 @@ class Column:
         code = self.codes[row]
         return f"{self.plain[row]:.15g}" if code == Form.NUMBER else self.texts[code]
 
+    def of_rows(self, kept: Flags) -> "Column":
+        plain = self.plain[kept] if self.plain.size else self.plain
+        return Column(plain, self.codes[kept], self.texts)
+
 
 def read_columns(
-    sheet: Sheet, first_row: int, width: int, requests: Sequence[Request]
+    sheet: Sheet, first_row: int, width: int, requests: Sequence[Request], scratch: Path
 ) -> tuple[Indexes, list[Column]]:
     """The shape of every row from `first_row` on, and a column for each request."""
     shapes: list[Indexes] = [np.empty(0, np.uint8)]
-    growing = [_GrowingColumn() for _ in requests]
-    in_hand: deque[Future[tuple[Indexes, list[_PageColumn]]]] = deque()
+    growing = [_GrowingColumn(index) for index in range(len(requests))]
+    parts = [_parts_sql(index, request) for index, request in enumerate(requests)]
+    selection = ", ".join([*parts, _shape_sql(width)])
+    in_hand: deque[Future[list[_Arrays]]] = deque()
 
     def take_oldest() -> None:
-        page_shapes, page_columns = in_hand.popleft().result()
-        shapes.append(page_shapes)
-        for column, page_column in zip(growing, page_columns, strict=True):
-            column.add(*page_column)
+        for arrays in in_hand.popleft().result():
+            shapes.append(arrays["shape"])
+            for column in growing:
+                column.add(arrays)
 
-    with TemporaryDirectory(prefix="fleetdrill-") as folder, ThreadPoolExecutor(_WORKERS) as pool:
-        for page in sheet.pages(first_row, width, Path(folder)):
-            in_hand.append(pool.submit(_read_page, page, width, requests))
+    with connect() as database, ThreadPoolExecutor(_WORKERS) as pool:
+        for page in sheet.pages(first_row, width, scratch):
+            in_hand.append(pool.submit(_read_page, database.cursor(), page, selection))
             if len(in_hand) > _WORKERS:
                 take_oldest()
         while in_hand:
@@ -82,48 +91,63 @@ def read_columns(
     return np.concatenate(shapes), [growing.pop(0).whole() for _ in requests]
 
 
-def _read_page(
-    page: Worksheet, width: int, requests: Sequence[Request]
-) -> tuple[Indexes, list[_PageColumn]]:
-    parts = [_parts_sql(index, request) for index, request in enumerate(requests)]
-    selection = ", ".join([*parts, _shape_sql(width)])
-    columns = []
-    with connect() as database:
-        database.execute(
-            f"CREATE TABLE page AS SELECT {selection} FROM {page.sql}", page.parameters
-        )
+def _read_page(database: duckdb.DuckDBPyConnection, page: Page, selection: str) -> list[_Arrays]:
+    try:
+        query = f"SET enable_progress_bar = false; SELECT {selection} FROM {page.sql}"
+        arrays = database.execute(query, page.parameters).fetchnumpy()
+        if len(arrays["shape"]) == page.rows + bool(page.staged):
+            return [{name: array[: page.rows] for name, array in arrays.items()}]
+    except duckdb.InvalidInputException:
+        if page.split_here is None:
+            raise
+    finally:
         if page.staged:
             page.staged.unlink()
-        for n, request in enumerate(requests):
-            database.execute(
-                f"CREATE TYPE texts{n} AS ENUM"
-                f" (SELECT '' UNION SELECT DISTINCT text{n} FROM page WHERE text{n} IS NOT NULL)"
-            )
-            [(texts,)] = database.execute(f"SELECT enum_range(NULL::texts{n})").fetchall()
-            plain = "" if request.content == "label" else f", plain{n} AS plain"
-            code = f"coalesce(enum_code(text{n}::texts{n})::INT + {len(Form)}, form{n}) AS code"
-            columns.append(
-                (texts, database.execute(f"SELECT {code}{plain} FROM page").fetchnumpy())
-            )
-        return np.asarray(database.execute("SELECT shape FROM page").fetchnumpy()["shape"]), columns
+    if page.split_here is None:
+        raise BadInput("not all of its rows could be read")
+    return [each for part in page.split_here() for each in _read_page(database, part, selection)]
 
 
 class _GrowingColumn:
-    def __init__(self) -> None:
-        self._code_of: dict[str, int] = {"": Form.EMPTY}
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._code_of = defaultdict[str, int](itertools.count(len(Form)).__next__)
         self._codes: list[Indexes] = [np.empty(0, np.uint8)]
         self._plain: list[Floats] = [np.empty(0)]
 
-    def add(self, texts: list[str], page: dict[str, Any]) -> None:
-        known = self._code_of
-        codes = [*Form, *(known.setdefault(t.strip(), len(known) + len(Form) - 1) for t in texts)]
-        self._codes.append(np.array(codes, np.min_scalar_type(int(max(codes))))[page["code"]])
-        if "plain" in page:
-            self._plain.append(np.asarray(page["plain"]))
+    def add(self, page: _Arrays) -> None:
+        plain, form, texts = (
+            page.get(f"{part}{self._index}") for part in ("plain", "form", "text")
+        )
+        assert texts is not None
+        if plain is None:
+            codes = np.zeros(texts.size, np.uint8)
+        else:
+            self._plain.append(plain)
+            codes = np.where(np.isnan(plain), np.uint8(0), np.uint8(1) if form is None else form)
+        has_text = ~np.ma.getmaskarray(texts)
+        if has_text.any():
+            rows = slice(None) if has_text.all() else has_text
+            text_codes = self._codes_of(np.ma.getdata(texts)[rows])
+            codes = codes.astype(np.min_scalar_type(len(self._code_of) + len(Form)))
+            codes[rows] = text_codes
+            if plain is not None:
+                plain[rows] = np.nan  # "inf" is text
+        self._codes.append(codes)
+
+    def _codes_of(self, texts: NDArray[np.object_]) -> Indexes:
+        """Labels come in runs, so only the first of each run is looked up."""
+        firsts = np.flatnonzero(np.append(True, texts[1:] != texts[:-1]))
+        codes = np.fromiter(map(self._code_of.__getitem__, texts[firsts].tolist()), np.int32)
+        return codes.repeat(np.diff(firsts, append=texts.size))
 
     def whole(self) -> Column:
-        texts = [""] * (len(Form) - 1) + list(self._code_of)
-        return Column(np.concatenate(self._plain), np.concatenate(self._codes), texts)
+        codes, texts = np.concatenate(self._codes), [text.strip() for text in self._code_of]
+        if texts != list(self._code_of) or "" in texts:
+            tidy = defaultdict[str, int](itertools.count(len(Form)).__next__, {"": Form.EMPTY})
+            codes = np.array([*Form, *map(tidy.__getitem__, texts)], codes.dtype)[codes]
+            texts = list(tidy)[1:]
+        return Column(np.concatenate(self._plain), codes, [""] * len(Form) + texts)
 
 
 def _parts_sql(index: int, request: Request) -> str:
@@ -132,27 +156,37 @@ def _parts_sql(index: int, request: Request) -> str:
     if len(request.cells) > 1:
         cell = f"concat_ws(' ', {', '.join(f'trim(c{position})' for position in request.cells)})"
     if request.content == "label":
-        return f"{Form.EMPTY:d}::UTINYINT AS form{index}, {cell} AS text{index}"
-    cases = f"WHEN isfinite(try_cast({cell} AS DOUBLE)) THEN {Form.NUMBER:d}"
+        return f"{cell} AS text{index}"
+    number = f"coalesce(try_cast({cell} AS DOUBLE), 'nan')"
+    form, plain = "", number
     if request.content == "time":
-        cases = (
-            f"WHEN regexp_full_match({cell}, ' ?{_ISO}(Z|[+-]\\d\\d(:?\\d\\d)?)')"
+        # The commonest spellings come first, because a regular expression is slow.
+        shaped = f"{cell} GLOB '[12]???-??-??[T ]??:??:??*'"
+        form = (
+            f"(CASE WHEN suffix({cell}, 'Z') AND {shaped} THEN {Form.UTC_TIME:d}"
+            f" WHEN strlen({cell}) = 19 AND {shaped} THEN {Form.WALL_TIME:d}"
+            f" WHEN NOT contains({cell}, ':') THEN {Form.NUMBER:d}"
+            f" WHEN regexp_full_match({cell}, '{_ISO}(Z|[+-]\\d\\d(:?\\d\\d)?)')"
             f" THEN {Form.UTC_TIME:d}"
-            f" WHEN regexp_full_match({cell}, ' ?{_ISO}') THEN {Form.WALL_TIME:d} {cases}"
+            f" WHEN regexp_full_match({cell}, '{_ISO}') THEN {Form.WALL_TIME:d}"
+            f" ELSE {Form.EMPTY:d} END)::UTINYINT AS form{index}, "
+        )
+        plain = (
+            f"CASE form{index} WHEN {Form.EMPTY:d} THEN 'nan' WHEN {Form.NUMBER:d} THEN {number}"
+            f" ELSE coalesce(epoch_us(try_cast({cell} AS TIMESTAMPTZ)) / 1e6, 'nan') END"
         )
     return (
-        f"(CASE {cases} ELSE {Form.EMPTY:d} END)::UTINYINT AS form{index},"
-        f" coalesce(CASE form{index} WHEN {Form.EMPTY:d} THEN NULL"
-        f" WHEN {Form.NUMBER:d} THEN try_cast({cell} AS DOUBLE)"
-        f" ELSE epoch_us(try_cast({cell} AS TIMESTAMPTZ)) / 1e6 END, 'nan') AS plain{index},"
-        f" CASE WHEN isnan(plain{index}) THEN {cell} END AS text{index}"
+        f"{form}{plain} AS plain{index},"
+        f" CASE WHEN NOT isfinite(plain{index}) THEN {cell} END AS text{index}"
     )
 
 
 def _shape_sql(width: int) -> str:
     cells = cell_names(width)
+    spare = ", ".join(cells[width:])
     return (
-        f"(CASE WHEN trim(concat({', '.join(cells[width:])})) <> '' THEN {Shape.TOO_LONG:d}"
+        f"(CASE WHEN coalesce({spare}) IS NOT NULL AND trim(concat({spare})) <> ''"
+        f" THEN {Shape.TOO_LONG:d}"
         f" WHEN starts_with(c0, '#') THEN {Shape.COMMENT:d}"
         f" WHEN c0 >= '!' THEN {Shape.ORDINARY:d}"
         f" WHEN c0 = chr({ord(CONTINUED)}) THEN {Shape.CONTINUED:d}"

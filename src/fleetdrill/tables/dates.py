@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables.columns import Floats
+from fleetdrill.tables.arrays import Floats
 from fleetdrill.tables.options import DateOrder
 from fleetdrill.tables.zones import OFFSET, offset_s
 
@@ -18,6 +18,7 @@ _UNIX_DAY = date(1970, 1, 1).toordinal()
 _SERIAL_OF_1970 = 25569
 _MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+_MONTHS |= {"ene": 1, "mrz": 3, "abr": 4, "mai": 5, "ago": 8, "okt": 10, "dez": 12, "dic": 12}
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?:(?P<half>[ap])\.? ?m\.?)?"
@@ -28,7 +29,21 @@ _STAMP = re.compile(
     r"[-/., ]{1,2}(\d{1,4})\.?(?: 00:00:00(?= \d))?"
     rf"(?:(?:t|,? | at | - |_){_CLOCK} ?(?:(?P<zone>{OFFSET})(?: utc)?|[a-z]{{2,3}}t)?)?"
 )
-_COMPACT = re.compile(r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)")
+_BARE_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
+# Other spellings, each with the way to rewrite it as a date and then a time.
+_RESPELLINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+        (rf"^({_BARE_CLOCK})(?:,| -| on)? (.{{6,}})", r"\2 \1"),
+        (rf"^(.+ \d\d?) ({_BARE_CLOCK}(?: [a-z]{{3,4}})?) (\d{{4}})$", r"\1 \3 \2"),
+        (r"^(\d\d/[a-z]{3}/\d{4}):", r"\1 "),
+        (r"^(\S{6,}) (\d\d?)\.(\d\d)\.(\d\d)$", r"\1 \2:\3:\4"),
+        (r"^(\d{4})年 ?(\d\d?)月 ?(\d\d?)日 ?", r"\1-\2-\3 "),
+        (r"([+-]\d\d:?\d\d)(?: \([a-z ]+\)|\[[a-z/_]+\]| [a-z]{3,4})$", r"\1"),
+        ("ä", "a"),
+    )
+]
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 Day = tuple[str, str, str, str]  # three fields as written, then what stood between them
@@ -49,9 +64,12 @@ def is_time_of_day(text: str) -> bool:
 
 
 def parse_stamp(text: str) -> Stamp | None:
-    match = _STAMP.fullmatch(_COMPACT.sub(r"\1-\2-\3 \4:\5:\6", _tidy(text)))
-    if match is None:
-        return None
+    text = _tidy(text)
+    if (match := _STAMP.fullmatch(text)) is None:
+        for pattern, replacement in _RESPELLINGS:
+            text = pattern.sub(replacement, text)
+        if (match := _STAMP.fullmatch(text)) is None:
+            return None
     day = (match[1], match[3], match[4], match[2])
     if match["hour"] is None:
         return Stamp(day, None, None)
@@ -87,24 +105,51 @@ def midnight_s(day: Day, order: DateOrder) -> float:
         return np.nan
 
 
-def settle_order(days: Iterable[Day]) -> DateOrder:
-    """The only order of day and month that reads the most of these dates."""
-    distinct = list(dict.fromkeys(days))
+def settle_order(stamps: Sequence[Stamp]) -> DateOrder:
+    """The only order of day, month and year that reads the most dates and keeps time steady."""
+    days = list(dict.fromkeys(stamp.day for stamp in stamps))
     orders: list[DateOrder] = ["dmy", "mdy"]
-    if any(day[3] == "-" and all(f.isdigit() and len(f) == 2 for f in day[:3]) for day in distinct):
+    if any(len(day[0]) == len(day[2]) == 2 and "".join(day[:3]).isdigit() for day in days):
         orders.append("ymd")
-    readings = {order: np.array([midnight_s(day, order) for day in distinct]) for order in orders}
+    readings = {order: np.array([midnight_s(day, order) for day in days]) for order in orders}
     unread = {order: np.isnan(seconds).sum() for order, seconds in readings.items()}
-    best, *rivals = (order for order in orders if unread[order] == min(unread.values()))
+    orders = [order for order in orders if unread[order] == min(unread.values())]
+    if not all(np.array_equal(readings[o], readings[orders[0]], equal_nan=True) for o in orders):
+        orders = _steadiest({order: readings[order] for order in orders}, days, stamps)
+    best, *rivals = orders
     for rival in rivals:
         differing = np.flatnonzero(np.nan_to_num(readings[best]) != np.nan_to_num(readings[rival]))
         if differing.size:
-            *fields, between = distinct[differing[0]]
+            *fields, between = days[differing[0]]
             raise BadInput(
-                f"the date {between.join(fields)!r} could be {_ORDER_NAMES[best]} or "
-                f"{_ORDER_NAMES[rival]}; say which with --date-order {best} or --date-order {rival}"
+                f"the date {between.join(fields)!r} could be "
+                f"{' or '.join(_ORDER_NAMES[order] for order in orders)}; say which with "
+                + " or ".join(f"--date-order {order}" for order in orders)
             )
     return best
+
+
+def _steadiest(
+    midnights_s: dict[DateOrder, Floats], days: list[Day], stamps: Sequence[Stamp]
+) -> list[DateOrder]:
+    """The order in which readings run on over midnight; else those without steps of a year."""
+    place = {day: index for index, day in enumerate(days)}
+    day_of = np.array([place[stamp.day] for stamp in stamps])
+    clocks_s = np.array([stamp.time_of_day_s or 0 for stamp in stamps])
+    seamless, likely = {}, []
+    for order, starts_s in midnights_s.items():
+        times_s = np.unique(starts_s[day_of] + clocks_s)
+        times_s = times_s[~np.isnan(times_s)]
+        steps_s, is_new_day = np.diff(times_s), np.diff(times_s // DAY_S) > 0
+        if not is_new_day.any():
+            return list(midnights_s)
+        seamless[order] = (steps_s[is_new_day] <= 2 * steps_s[~is_new_day].max(initial=0)).mean()
+        if np.median(steps_s[is_new_day]) < 360 * DAY_S:
+            likely.append(order)
+    best, second = sorted(seamless, key=seamless.__getitem__, reverse=True)[:2]
+    if seamless[best] >= 0.5 and seamless[best] > 2 * seamless[second]:
+        return [best]
+    return likely or list(midnights_s)
 
 
 def order_in_name(column_name: str) -> DateOrder | None:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fleetdrill.tables.columns import Flags, Floats
+from fleetdrill.tables.arrays import Flags, Floats
 
 _ANY_QUANTITY = (
     *(-999, -999.9, -999.99, -9999, -9999.9, 9999, 9999.9, -99999, 99999, -999999, 999999),

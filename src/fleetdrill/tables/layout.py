@@ -3,22 +3,25 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fleetdrill.errors import BadInput
 from fleetdrill.tables.dates import parse_stamp
 from fleetdrill.tables.options import NO_COLUMN, TableOptions
 from fleetdrill.tables.options import Needs as Needs
-from fleetdrill.tables.quantities import is_unit, parse_figure
+from fleetdrill.tables.pages import Row
+from fleetdrill.tables.quantities import is_unit, parse_figure, stated_unit, unit_in_name
 from fleetdrill.tables.roles import (
     TIME_ROLES,
     Roles,
     assign_roles,
+    cells_of,
     columns_of_times,
     is_date_and_clock,
+    is_identifier,
 )
-from fleetdrill.tables.sheets import Row, Sheet
+from fleetdrill.tables.sheets import Sheet
 
 _SAMPLE_ROWS = 20
 _HOLDS_TIME = re.compile(r"\d[-/.]\d\d?[-/.]\d+[ T]\d\d?:\d\d")
@@ -42,10 +45,16 @@ class Layout:
     sheet: Sheet
     header_row: int
     header: Row  # with the units from a row below it
+    units: list[str | None]  # of each column, as its name or the row of units states
     first_row: int
     roles: Roles
     missing: list[str]
     sample: list[Row]
+    spare_labels: tuple[int, ...] = ()  # columns of text that might tell series apart
+
+    @property
+    def titles(self) -> list[str]:
+        return [" ".join(row) for row in self.sheet.head[: self.header_row]]
 
     @property
     def leading_role(self) -> str:
@@ -87,7 +96,27 @@ def find_layout(sheets: Iterable[Sheet], needs: Needs, options: TableOptions) ->
         raise BadInput(f"the sheets {', '.join(tables)} each hold a table; choose with --sheet")
     best = max(layouts, key=lambda layout: layout.fit)
     _check_roles(best)
+    if "channel" in needs.optional and options.columns.get("channel") != [NO_COLUMN]:
+        return replace(best, spare_labels=_spare_labels(best, options))
     return best
+
+
+def _spare_labels(layout: Layout, options: TableOptions) -> tuple[int, ...]:
+    if options.columns.get("device") == [NO_COLUMN]:
+        return ()
+    used = {index for indexes in layout.roles.values() for index in indexes}
+    head = layout.sheet.head[layout.first_row :]
+    rows = [row for row in head[:: len(head) // 200 + 1] if layout.is_data(row)]
+
+    def could_be_label(index: int) -> bool:
+        cells = cells_of(rows, index)
+        if not cells or 3 * len(cells) < len(rows):
+            return False
+        if is_identifier(layout.header[index]):
+            return True
+        return len(set(cells)) < len(cells) and not any(map(_is_figure, cells[:_SAMPLE_ROWS]))
+
+    return tuple(i for i in range(len(layout.header)) if i not in used and could_be_label(i))
 
 
 def _best_in(sheet: Sheet, needs: Needs, options: TableOptions) -> Layout | None:
@@ -110,13 +139,13 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
                 continue
         elif index + sheet.first_number != options.header_line:
             continue
-        header, first_row = _with_units(sheet, index)
+        header, units, first_row = _with_units(sheet, index)
         sample = [
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
         ]
-        roles = assign_roles(header, sample, needs, options.columns)
+        roles = assign_roles(header, units, sample, needs, options.columns)
         may_lack_times = "time" in needs.optional and "time" not in {*roles, *options.columns}
-        if may_lack_times and roles and (unnamed := columns_of_times(len(header), sample)):
+        if may_lack_times and roles and (unnamed := columns_of_times(header, sample)):
             roles["time"] = unnamed
         missing = [role for role in required if role not in roles]
         missing += [
@@ -125,7 +154,7 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
             if role in roles and len(roles[role]) < len(options.columns[role])
         ]
         if roles or len(header) > 1:
-            yield Layout(sheet, index, header, first_row, roles, missing, sample)
+            yield Layout(sheet, index, header, units, first_row, roles, missing, sample)
 
 
 def _is_filled(row: Row) -> bool:
@@ -151,20 +180,22 @@ def _could_be_header(row: Row, options: TableOptions) -> bool:
 
 def _is_followed_by_header(sheet: Sheet, index: int, options: TableOptions) -> bool:
     """Whether this is a title or a row of group names, with the real names below it."""
-    _, first_row = _with_units(sheet, index)
+    *_, first_row = _with_units(sheet, index)
     below = next(filter(_is_filled, sheet.head[first_row : first_row + _SAMPLE_ROWS]), [])
     names, names_below = (sum(map(bool, row)) for row in (sheet.head[index], below))
     return names_below > names and not any(re.match(r"\W*\d", cell) for cell in below)
 
 
-def _with_units(sheet: Sheet, index: int) -> tuple[Row, int]:
-    """The header's names, joined to a row of units if one follows; and where the data start."""
+def _with_units(sheet: Sheet, index: int) -> tuple[Row, list[str | None], int]:
+    """The header's names, joined to a row of units if one follows; the units; the first row."""
     header = [" ".join(cell.split()) for cell in sheet.head[index]]
     below = sheet.head[index + 1] if index + 1 < len(sheet.head) else []
     if not any(map(is_unit, below)) or any(map(_is_figure, below)):
-        return header, index + 1
-    units = [cell.strip(" ()[]-") for cell in below] + [""] * len(header)
-    return [f"{n} ({u})" if u else n for n, u in zip(header, units, strict=False)], index + 2
+        return header, list(map(unit_in_name, header)), index + 1
+    cells = [cell.strip(" ()[]-") for cell in below] + [""] * len(header)
+    pairs = list(zip(header, cells, strict=False))
+    units = [stated_unit(unit) or unit_in_name(name) for name, unit in pairs]
+    return [f"{name} ({unit})" if unit else name for name, unit in pairs], units, index + 2
 
 
 def _check_roles(layout: Layout) -> None:
@@ -180,5 +211,9 @@ def _check_roles(layout: Layout) -> None:
     for role, indexes in layout.roles.items():
         is_pair = role in TIME_ROLES and is_date_and_clock(indexes, layout.sample)
         if len(indexes) > 1 and role != "value" and not is_pair:
-            names = " and ".join(repr(layout.header[index]) for index in indexes)
-            raise BadInput(f"{names} could each be the {role}; choose with --column {role}=NAME")
+            rivals = [layout.header[index] for index in indexes]
+            choice = "NAME" if len(set(rivals)) == len(rivals) else f"#{indexes[0] + 1}, its place"
+            raise BadInput(
+                f"{' and '.join(map(repr, rivals))} could each be the {role}; "
+                f"choose with --column {role}={choice}"
+            )

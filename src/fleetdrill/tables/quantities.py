@@ -90,6 +90,16 @@ def is_other_quantity(name: str) -> bool:
     return other > temperature
 
 
+def names_quantity(name: str) -> bool:
+    return names_temperature(name) or is_other_quantity(name) or unit_in_name(name) is not None
+
+
+def is_quantity(label: str) -> bool:
+    """Whether a label ends in a quantity: 'Air humidity (%)' does, and 'Low battery alarm' not."""
+    last = words(re.sub(r"[(\[].*", "", label)).rpartition(" ")[2]
+    return names_temperature(last) or is_other_quantity(last) or unit_in_name(label) is not None
+
+
 def parse_figure(text: str) -> tuple[float, str | None]:
     """The number in a cell, or NaN, and its unit. A lone comma is a decimal one."""
     match = _FIGURE.fullmatch(temperatures.plain_signs(text))

@@ -1,29 +1,23 @@
 """An export as readings grouped into series, whether its probes are in rows or in columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fleetdrill.errors import BadInput
 from fleetdrill.inputs import Input
-from fleetdrill.tables.columns import Floats, Indexes
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.arrays import Floats, Indexes
+from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.reader import DataFile, reading
+from fleetdrill.tables.sequences import why_no_sample_number
+from fleetdrill.tables.series import Probe as Probe
+from fleetdrill.tables.series import find_series, grouped_by
 from fleetdrill.tables.values import ValueColumn, no_rows
 from fleetdrill.tables.zones import ZONE_ADVICE
-
-
-class Probe(NamedTuple):
-    device: str
-    channel: str
-
-    def __str__(self) -> str:
-        return "/".join(filter(None, self))
 
 
 @dataclass(frozen=True)
@@ -59,74 +53,73 @@ class Export:
 
 
 def read_export(path: Path, needs: Needs, options: TableOptions) -> Export:
+    """`path` may be `-`, for standard input."""
     with reading(path):
         table = DataFile(path, needs, options)
 
         def has(role: str) -> bool:
             return role in needs.required or table.has(role)
 
-        series, probes = _series(table, [role for role in ("device", "channel") if has(role)])
-        measured_s, zone = table.times("time", series) if has("time") else (None, None)
+        series, probes = find_series(table, [role for role in ("device", "channel") if has(role)])
+        rows_of = dict(zip(probes, series.rows(), strict=True))
+        measured_s, zone = table.times("time", series.codes) if has("time") else (None, None)
         received_s, received_zone = table.times("received") if has("received") else (None, zone)
         if (zone is None) != (received_zone is None):
             raise BadInput(f"one column of times has a zone and the other has none; {ZONE_ADVICE}")
+        members = list(_members(table, rows_of, measured_s, needs, options))
+        silent = table.devices_without_time - {probe.device for probe in probes}
+        members += [Member(Probe(device, ""), no_rows(), None) for device in silent]
         run_roles = [role for role in ("generation", "boot") if has(role)]
-        members = _members(table, series, probes, measured_s, needs, options)
         return Export(
             table.input,
             sorted(members, key=lambda member: member.probe),
             zone,
             measured_s,
             received_s,
-            table.numbers("sequence", whole=True) if has("sequence") else None,
-            _combined(table, run_roles)[0] if run_roles else None,
+            _sequence(table, rows_of, measured_s, received_s, options) if has("sequence") else None,
+            grouped_by(table, run_roles).codes.astype(np.int32) if run_roles else None,
             table.numbers("error") if has("error") else None,
             table.layout.sheet.row_word,
-            table.row_numbers().astype(np.int32),
+            table.row_numbers,
         )
 
 
-def _combined(table: DataFile, roles: list[str]) -> tuple[Indexes, list[dict[str, str]]]:
-    """A code for each row's combination of labels, and the labels of each code."""
-    codes: Indexes = np.zeros(table.input.rows, np.int32)
-    combinations: list[dict[str, str]] = [{}]
-    for role in roles:
-        label_codes, texts = table.labels(role)
-        pairs = codes.astype(np.int64) * len(texts) + label_codes
-        used = np.unique(pairs)
-        codes = np.searchsorted(used, pairs).astype(np.int32)
-        combinations = [
-            {**combinations[pair // len(texts)], role: texts[pair % len(texts)]} for pair in used
-        ]
-    return codes, combinations
-
-
-def _series(table: DataFile, roles: list[str]) -> tuple[Indexes, list[Probe]]:
-    codes, labels = _combined(table, roles)
-    probes = [Probe(label.get("device", ""), label.get("channel", "")) for label in labels]
-    spellings: dict[str, Probe] = {}
-    for probe in probes:
-        if (other := spellings.setdefault(str(probe).casefold(), probe)) != probe:
-            table.input.notes.append(f"{other} and {probe} differ in letter case and stay apart")
-    return codes, probes
+def _sequence(
+    table: DataFile,
+    rows_of: Mapping[Probe, Indexes],
+    measured_s: Floats | None,
+    received_s: Floats | None,
+    options: TableOptions,
+) -> Floats | None:
+    if "sequence" in options.columns or measured_s is None:
+        return table.numbers("sequence", whole=True)
+    name = table.name("sequence")
+    try:
+        numbers = table.numbers("sequence", whole=True)
+    except BadInput as error:
+        note = f"{name!r} is not used as a sample number; {error}"
+    else:
+        if not (reason := why_no_sample_number(numbers, rows_of, measured_s, received_s)):
+            return numbers
+        note = f"{name!r} is not used, because {reason}; to use it, add --column sequence=NAME"
+    table.input.notes.append(note)
+    table.input.unused_columns += table.input.columns.pop("sequence")
+    return None
 
 
 def _members(
     table: DataFile,
-    series: Indexes,
-    probes: list[Probe],
+    rows_of: Mapping[Probe, Indexes],
     measured_s: Floats | None,
     needs: Needs,
     options: TableOptions,
 ) -> Iterator[Member]:
-    order = np.argsort(series, kind="stable").astype(np.int32)
-    rows_of = dict(zip(probes, np.split(order, np.cumsum(np.bincount(series))[:-1]), strict=True))
     indexes = table.layout.roles.get("value", ())
     if not indexes:
         yield from (Member(probe, rows, None) for probe, rows in rows_of.items())
         return
     names = [table.layout.header[index] for index in indexes]
-    channels = {probe.channel for probe in probes}
+    channels = {probe.channel for probe in rows_of}
     unseen = dict(rows_of)
     for position, (index, name) in enumerate(zip(indexes, names, strict=True)):
         column = ValueColumn(table, index, measured_s, channels, "value" in needs.required, options)

@@ -1,12 +1,13 @@
-"""Which column plays which role, from the names in a header."""
+"""Which column plays which role, from the names in a header and the cells below them."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from fleetdrill.tables.dates import is_time_of_day, order_in_name, parse_stamp
 from fleetdrill.tables.options import NO_COLUMN, ROLES, Needs
-from fleetdrill.tables.quantities import is_other_quantity, unit_in_name, words
-from fleetdrill.tables.sheets import Row
+from fleetdrill.tables.pages import Row
+from fleetdrill.tables.quantities import is_other_quantity, parse_figure, words
 from fleetdrill.tables.temperatures import SCALES, without_unit
 
 TIME_ROLES = ("time", "received", "start", "end")
@@ -24,7 +25,8 @@ _NAMES = {
         rf"(measured|measurement|observed|sampled|recorded|taken){_WHEN}{_ZONE_OR_UNIT}",
         r"(?!.*\b(zone|elapsed|received|server|duration)\b).*\b(date|time|timestamp|datetime|ts"
         r"|epoch|datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|horodatage|yyyy|hh)\b.*",
-        r"created at|day",
+        r"created at|day|last changed",
+        r"last updated",
     ],
     "sequence": [r"(sequence|seq)( (no|num|number))?"],
     "generation": [r"generation"],
@@ -33,30 +35,44 @@ _NAMES = {
     "unit": [r"units?( of measure(ment)?)?|uom"],
     "customer": [r"(customer|client|tenant)( (id|name))?"],
     "device": [
-        r"device( id)?|dev ?(id|eui)",
+        r"device( id)?|dev ?id",
+        r"dev ?eui",
         r"device name|(logger|mote|node|gateway|asset)( (id|name))?|imei",
         r"(sensor|entity)( (id|name))?",
+        r"transmitter( (id|name))?",
     ],
-    "channel": [r"(channel|probe)( (id|name|no|number))?|ch", r"sensor( (id|name))?|metric|key"],
+    "channel": [
+        r"(channel|probe)( (id|name|no|number))?|ch",
+        r"field|variable|parameter|quantity|measurand",
+        r"sensor( (id|name))?|metric|key|series",
+    ],
 }
 _TEMPERATURE = (
     r".*\b(temp|temperatur[ea]?|tmp)\d*\b.*|value|(t|probe|ch|channel|sensor)( ?\d+\b.*| [a-h])"
 )
-_PERHAPS_TEMPERATURE = r"t|val|values?\b.*|readings|measurement|wert|messwert"
+_PERHAPS_VALUE = r"t|val|values?\b.*|readings|measurement|wert|messwert"
+_VALUE_IF_NUMBERS = r"reading|data|state|v|valor|valeur"
+_EXTREME = r".*\b(min|max|minimum|maximum)\b.*"
 _NOT_TEMPERATURE = (
-    r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point|min|max"
-    r"|minimum|maximum|mkt|humidity|rh|heat index|units?|id|status|offset|battery|voltage"
+    r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point"
+    r"|mkt|humidity|rh|heat index|units?|id|status|offset|battery|voltage"
     r"|pressure|light|lux|co2|rssi|door|shock)\b.*"
 )
+_PATH = re.compile(r"[\w$@-]+(\.[\w$@-]+)*\.[a-zA-Z_$@][\w$@-]*")
 
 Roles = dict[str, tuple[int, ...]]
+_Names = Mapping[int, str]  # in plain words, by the place of their columns
 
 
 def assign_roles(
-    header: Row, below: Sequence[Row], needs: Needs, named: Mapping[str, list[str]]
+    header: Row,
+    units: Sequence[str | None],
+    below: Sequence[Row],
+    needs: Needs,
+    named: Mapping[str, list[str]],
 ) -> Roles:
     """The columns that could play each wanted role. Names that the user gave come first."""
-    names, wanted = [words(name) for name in header], needs.required + needs.optional
+    names, wanted = list(map(_own_words, header)), needs.required + needs.optional
     roles: Roles = {
         role: tuple(i for name in named[role] for i in _named_columns(header, name))
         for role in wanted
@@ -67,11 +83,11 @@ def assign_roles(
             taken = {index for indexes in roles.values() for index in indexes}
             free = {i: name for i, name in enumerate(names) if i not in taken}
             if role == "value":
-                roles[role] = _value_columns(header, free, needs)
+                roles[role] = _value_columns(header, units, free, below, needs)
+            elif role == "time":
+                roles[role] = _time_columns(header, free, below)
             else:
-                roles[role] = _first_matching(free, _NAMES[role])
-            if role == "time" and len(roles[role]) > 1:
-                roles[role] = _one_time(header, roles[role], below)
+                roles[role] = _shallowest(header, _first_matching(free, _NAMES[role]))
     if "device" in wanted and "device" not in named and not roles["device"]:
         # Some loggers give their serial number in the first row only.
         serials = _first_matching(dict(enumerate(names)), [r"serial( (no|number))?|s n"])
@@ -79,30 +95,18 @@ def assign_roles(
     return {role: indexes for role, indexes in roles.items() if indexes}
 
 
-def columns_of_times(width: int, below: Sequence[Row]) -> tuple[int, ...]:
+def columns_of_times(header: Row, below: Sequence[Row]) -> tuple[int, ...]:
     """The columns that hold dates, whatever their names."""
-    return tuple(i for i in range(width) if any(map(parse_stamp, cells_of(below[:2], i))))
+    found = [i for i in range(len(header)) if any(map(parse_stamp, cells_of(below[:2], i)))]
+    return _shallowest(header, found)
 
 
-def _named_columns(header: Row, name: str) -> list[int]:
-    if name.lower() == NO_COLUMN:
-        return []
-    exact = [i for i, cell in enumerate(header) if cell.strip() == name.strip()]
-    alike = [i for i, cell in enumerate(header) if words(cell) == words(name) != ""]
-    return exact or alike or [i for i, cell in enumerate(header) if _is_one_of(cell, [name])]
-
-
-def _is_one_of(column_name: str, names: Sequence[str]) -> bool:
-    """A name may leave out the column's unit."""
-    bare = words(re.sub(r"[(\[,].*", "", column_name))
-    return any(words(name) in (words(column_name), bare) for name in names if words(name))
-
-
-def _first_matching(names: Mapping[int, str], patterns: Sequence[str]) -> tuple[int, ...]:
-    for pattern in patterns:
-        if found := tuple(i for i, name in names.items() if re.fullmatch(pattern, name)):
-            return found
-    return ()
+def is_identifier(column_name: str) -> bool:
+    """Whether a column's numbers would be labels."""
+    kinds = r"(sensor|probe|serial|station|unit|site|location|slave|fridge|room|zone|tag|point)"
+    return (
+        re.fullmatch(rf"{kinds} (id|no|nr|number)|address|mac", _own_words(column_name)) is not None
+    )
 
 
 def cells_of(rows: Sequence[Row], index: int) -> list[str]:
@@ -113,6 +117,70 @@ def is_date_and_clock(indexes: Sequence[int], below: Sequence[Row]) -> bool:
     return len(indexes) == 2 and any(map(is_time_of_day, cells_of(below, indexes[1])))
 
 
+def _own_words(column_name: str) -> str:
+    """Of a dotted path, the last key; or the last two, for 'device.id' and 'humidity.value'."""
+    if not _PATH.fullmatch(column_name):
+        return words(column_name)
+    parent, key = map(words, column_name.split(".")[-2:])
+    is_named_by_parent = key in ("id", "name", "c", "f", "mean", "avg") or (
+        key == "value" and (is_other_quantity(parent) or re.fullmatch(_TEMPERATURE, parent))
+    )
+    return f"{parent.removesuffix('s')} {key}" if is_named_by_parent else key
+
+
+def _depth(column_name: str) -> int:
+    return column_name.count(".") if _PATH.fullmatch(column_name) else 0
+
+
+def _shallowest(header: Row, indexes: Sequence[int]) -> tuple[int, ...]:
+    least = min((_depth(header[i]) for i in indexes), default=0)
+    return tuple(i for i in indexes if _depth(header[i]) == least)
+
+
+def _named_columns(header: Row, name: str) -> list[int]:
+    if name.lower() == NO_COLUMN:
+        return []
+    tests: list[Callable[[str], bool]] = [
+        lambda cell: cell.strip() == name.strip(),
+        lambda cell: words(cell) == words(name) != "",
+        lambda cell: _is_one_of(cell, [name]),
+        lambda cell: cell.endswith(f".{name}") or name.endswith(f".{cell}"),
+    ]
+    if (place := re.fullmatch(r"#([1-9]\d{0,4})", name)) and name not in header:
+        return [int(place[1]) - 1] if int(place[1]) <= len(header) else []
+    matches = ([i for i, cell in enumerate(header) if test(cell)] for test in tests)
+    return next(filter(None, matches), [])
+
+
+def _is_one_of(column_name: str, names: Sequence[str]) -> bool:
+    """A name may leave out the column's unit."""
+    bare = words(re.sub(r"[(\[,°%].*", "", column_name))
+    return any(words(name) in (words(column_name), bare) for name in names if words(name))
+
+
+def _first_matching(names: _Names, patterns: Sequence[str]) -> tuple[int, ...]:
+    for pattern in patterns:
+        if found := tuple(i for i, name in names.items() if re.fullmatch(pattern, name)):
+            return found
+    return ()
+
+
+def _time_columns(header: Row, names: _Names, below: Sequence[Row]) -> tuple[int, ...]:
+    # InfluxDB's `_measurement` is named like a time, but holds none.
+    with_digits = {i: n for i, n in names.items() if any(map(_could_be_time, cells_of(below, i)))}
+    found = _first_matching(with_digits, _NAMES["time"]) or _first_matching(names, _NAMES["time"])
+    found = _shallowest(header, found)
+    # Deep inside a LoRaWAN message, `timestamp` is a gateway's counter.
+    arrivals = _shallowest(header, _first_matching(names, _NAMES["received"]))
+    if found and arrivals and _depth(header[found[0]]) > _depth(header[arrivals[0]]) + 1:
+        return arrivals
+    return _one_time(header, found, below) if len(found) > 1 else found
+
+
+def _could_be_time(cell: str) -> bool:
+    return bool(parse_stamp(cell)) or is_time_of_day(cell) or parse_figure(cell)[0] >= 35_000
+
+
 def _one_time(header: Row, indexes: tuple[int, ...], below: Sequence[Row]) -> tuple[int, ...]:
     """Among columns named like times: the whole stamps, or else a date and a time of day."""
     stamps = {i: list(filter(None, map(parse_stamp, cells_of(below, i)))) for i in indexes}
@@ -120,34 +188,56 @@ def _one_time(header: Row, indexes: tuple[int, ...], below: Sequence[Row]) -> tu
     in_utc = tuple(i for i in whole if re.search(r"\b(utc|gmt)\b", words(header[i])))
     days = tuple(i for i in indexes if stamps[i] or order_in_name(header[i]))
     clocks = tuple(i for i in indexes if any(map(is_time_of_day, cells_of(below, i))))
-    plainly_named = tuple(i for i in whole if words(header[i]) in ("time", "timestamp"))
+    plainly_named = tuple(i for i in whole if _is_one_of(header[i], ("time", "timestamp")))
     return in_utc or plainly_named or whole or (days + clocks if days and clocks else indexes)
 
 
-def _value_columns(header: Row, names: Mapping[int, str], needs: Needs) -> tuple[int, ...]:
-    found = {i for i in names if _is_one_of(header[i], needs.channels)}
-    found.update(_temperature_columns(header, names))
-    if needs.every_quantity or not found:
-        found.update(_other_quantities(header, names))
+def _value_columns(
+    header: Row, units: Sequence[str | None], names: _Names, below: Sequence[Row], needs: Needs
+) -> tuple[int, ...]:
+    # A column such as the time of a maximum may be named and headed like a temperature.
+    names = {i: n for i, n in names.items() if not any(map(_is_moment, cells_of(below[:5], i)))}
+    with_numbers = {
+        i: name
+        for i, name in names.items()
+        if any(not math.isnan(parse_figure(cell)[0]) for cell in cells_of(below, i))
+    }
+    found = {i for i in names if needs.channels and _is_one_of(header[i], needs.channels)}
+    found.update(_temperature_columns(header, units, names))
+    is_needed = "value" in needs.required
+    if not found:
+        found.update(_first_matching(names, [_PERHAPS_VALUE]))
+    if not found:
+        could_be_states = is_needed and not with_numbers
+        found.update(
+            _first_matching(names if could_be_states else with_numbers, [_VALUE_IF_NUMBERS])
+        )
+    if needs.every_quantity or (is_needed and not found and _all_say_what(units, with_numbers)):
+        others = (i for i in names if units[i] not in SCALES)
+        found.update(i for i in others if units[i] or is_other_quantity(names[i]))
     return tuple(sorted(found))
 
 
-def _temperature_columns(header: Row, names: Mapping[int, str]) -> tuple[int, ...]:
-    possible = {
-        i: name
+def _all_say_what(units: Sequence[str | None], names: _Names) -> bool:
+    """Beside 'battery', a column called 'fridge' may be the one that the user wants."""
+    counter = r"|no|nr|index|id|row|record|(entry|sample) (id|no)"
+    return all(
+        units[i] or is_other_quantity(name) or re.fullmatch(counter, name)
         for i, name in names.items()
-        if not re.fullmatch(_NOT_TEMPERATURE, name) and unit_in_name(header[i]) in (None, *SCALES)
-    }
-    found = [i for i in possible if unit_in_name(header[i]) or re.fullmatch(_TEMPERATURE, names[i])]
-    in_celsius = {without_unit(header[i]) for i in found if unit_in_name(header[i]) == "°C"}
-    distinct = tuple(
-        i
-        for i in found
-        if unit_in_name(header[i]) != "°F" or without_unit(header[i]) not in in_celsius
     )
-    return distinct or _first_matching(possible, [_PERHAPS_TEMPERATURE])
 
 
-def _other_quantities(header: Row, names: Mapping[int, str]) -> tuple[int, ...]:
-    stated = (i for i in names if unit_in_name(header[i]) not in SCALES)
-    return tuple(i for i in stated if unit_in_name(header[i]) or is_other_quantity(header[i]))
+def _is_moment(cell: str) -> bool:
+    return is_time_of_day(cell) or (":" in cell and parse_stamp(cell) is not None)
+
+
+def _temperature_columns(header: Row, units: Sequence[str | None], names: _Names) -> list[int]:
+    found = [
+        i
+        for i, name in names.items()
+        if units[i] in SCALES or (units[i] is None and re.fullmatch(_TEMPERATURE, name))
+        if not re.fullmatch(_NOT_TEMPERATURE, name)
+    ]
+    found = [i for i in found if not re.fullmatch(_EXTREME, names[i])] or found
+    in_celsius = {without_unit(header[i]) for i in found if units[i] == "°C"}
+    return [i for i in found if units[i] != "°F" or without_unit(header[i]) not in in_celsius]

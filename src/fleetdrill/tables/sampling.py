@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables.columns import Flags, Floats
+from fleetdrill.tables.arrays import Flags, Floats
 from fleetdrill.tables.zones import (
     HOUR_S,
     ZONE_ADVICE,
@@ -53,7 +53,7 @@ def steady_stretches(steps_s: Floats, least_steps: int = 5) -> list[Stretch]:
         return []
     forward = np.flatnonzero(steps_s > 0)
     forward_s = steps_s[forward]
-    breaks = np.flatnonzero(~_is_same_rate(forward_s[1:], forward_s[:-1])) + 1
+    breaks = np.flatnonzero(~is_same_rate(forward_s[1:], forward_s[:-1])) + 1
     firsts, ends = np.append(0, breaks), np.append(breaks, forward.size)
     means_s = np.add.reduceat(forward_s, firsts) / (ends - firsts)
     is_steady = ends - firsts >= least_steps
@@ -62,7 +62,7 @@ def steady_stretches(steps_s: Floats, least_steps: int = 5) -> list[Stretch]:
         return [Stretch(0, steps_s.size, usual_s)]
     changes = [
         ends[run] + _change_at(forward_s[ends[run] : firsts[run + 1]], *means_s[run : run + 2])
-        for run in np.flatnonzero(~_is_same_rate(means_s[1:], means_s[:-1]))
+        for run in np.flatnonzero(~is_same_rate(means_s[1:], means_s[:-1]))
     ]
     if not changes:
         return [Stretch(0, steps_s.size, usual_s)]
@@ -77,13 +77,13 @@ def periods_s(stretches: list[Stretch]) -> Floats:
     return np.repeat([each.period_s for each in stretches], [e.end - e.first for e in stretches])
 
 
-def _is_same_rate(steps_s: Floats, others_s: Floats | float) -> Flags:
+def is_same_rate(steps_s: Floats, others_s: Floats | float) -> Flags:
     return (steps_s <= _SAME_RATE * others_s) & (others_s <= _SAME_RATE * steps_s)
 
 
 def _change_at(steps_s: Floats, before_s: float, after_s: float) -> int:
     """How many of the steps between two steady runs belong to the first."""
-    favours_first = _is_same_rate(steps_s, before_s).astype(int) - _is_same_rate(steps_s, after_s)
+    favours_first = is_same_rate(steps_s, before_s).astype(int) - is_same_rate(steps_s, after_s)
     scores = np.append(0, np.cumsum(favours_first))
     best = np.flatnonzero(scores == scores.max())
     # The step in which the rate changed is no gap if the slower rate allows it.

@@ -5,9 +5,15 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from fleetdrill.tables.columns import Column, Flags, Form, Indexes, Shape
+from fleetdrill.tables.arrays import Flags, Indexes
+from fleetdrill.tables.columns import Column, Form, Shape
 from fleetdrill.tables.times import cell_as_text
 
+CLOCK_NOT_SET = "the clock was not set"
+_NO_TIME_YET = (
+    r".*\b(not? ?(set|sync\w*|time|valid|fix)|un(set|synced|known)|invalid|(since|after) "
+    r"(boot|start ?up|power\W?(up|on)|reset))\b.*|0+[-/.]0+[-/.]\d+\b.*|[-?_]+([-/.: ]+[-?_]+){2,}"
+)
 _LIKE_A_DATE = r"\d+\W\w+\W\d.*"
 # Any other text in the device's column may be a device that sent nothing, which must not vanish.
 _NOT_A_DEVICE = (
@@ -19,12 +25,20 @@ _NOT_A_DEVICE = (
 def rows_to_skip(
     shapes: Indexes,
     is_data: Flags,
+    leading_role: str,
     leading: Column,
     leading_name: str,
     devices: Column | None,
     columns: Collection[Column],
 ) -> Iterator[tuple[str, Flags]]:
     """Each reason that applies, with its rows. `leading` is the column that marks a row as data."""
+    if leading_role == "time" and len(leading.texts) > len(Form):
+        has_no_time = _matching(leading, _NO_TIME_YET) & (shapes == Shape.ORDINARY)
+        if has_no_time.any():
+            yield CLOCK_NOT_SET, has_no_time
+            is_data = is_data | has_no_time
+    if is_data.all():
+        return
     looks_like_data = _matching(leading, _LIKE_A_DATE)
     looks_like_data |= (leading.codes >= Form.NUMBER) & (leading.codes < len(Form))
     if devices is not None:

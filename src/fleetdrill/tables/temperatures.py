@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 
-from fleetdrill.tables.columns import Floats
+from fleetdrill.tables.arrays import Floats
 
 ABSOLUTE_ZERO_CELSIUS = -273.15
 SCALES = ("°C", "°F", "K")

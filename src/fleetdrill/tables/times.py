@@ -8,7 +8,8 @@ import numpy as np
 
 from fleetdrill.errors import BadInput
 from fleetdrill.tables import dates
-from fleetdrill.tables.columns import Column, Flags, Floats, Form, Indexes
+from fleetdrill.tables.arrays import Flags, Floats, Indexes
+from fleetdrill.tables.columns import Column, Form
 from fleetdrill.tables.options import DateOrder, TableOptions
 from fleetdrill.tables.zones import ZONE_ADVICE, parse_zone, show_time, wall_to_utc
 
@@ -26,8 +27,9 @@ class Times:
 def read_times(columns: Sequence[Column], order: DateOrder | None) -> list[Times]:
     """One order of day and month holds for all the columns of a file."""
     stamps = [list(map(dates.parse_stamp, column.texts)) for column in columns]
-    days = dict.fromkeys(stamp.day for column in stamps for stamp in column if stamp)
-    order = order or dates.settle_order(days)
+    dated = [stamp for column in stamps for stamp in column if stamp]
+    days = dict.fromkeys(stamp.day for stamp in dated)
+    order = order or dates.settle_order(dated)
     midnights_s = {day: dates.midnight_s(day, order) for day in days}
     return [_times(*pair, midnights_s) for pair in zip(columns, stamps, strict=True)]
 
@@ -45,12 +47,13 @@ def _times(
             wall_s = midnights_s[stamp.day] + (stamp.time_of_day_s or 0)
             text_s[code], is_wall[code] = wall_s - (stamp.offset_s or 0), stamp.offset_s is None
     times = Times(column.plain.copy(), is_wall[column.codes])
-    is_text = column.codes >= len(Form)
-    times.seconds[is_text] = text_s[column.codes[is_text]]
+    if len(stamps) > len(Form):
+        is_text = column.codes >= len(Form)
+        times.seconds[is_text] = text_s[column.codes[is_text]]
 
     is_number = column.codes == Form.NUMBER
     numbers = column.plain[is_number]
-    if numbers.size and np.median(numbers) < 1e6:
+    if numbers.size and 2 * np.count_nonzero(numbers < 1e6) > numbers.size:
         if (numbers % 1).any():  # whole numbers are a counter, or days without a time
             times.seconds[is_number] = dates.serial_seconds(numbers)
         else:

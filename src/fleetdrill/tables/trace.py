@@ -7,9 +7,8 @@ import numpy as np
 
 from fleetdrill.errors import BadInput
 from fleetdrill.inputs import Input
-from fleetdrill.tables.columns import Floats
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.arrays import Floats
+from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.quantities import UNNAMED_UNIT, is_same_unit
 from fleetdrill.tables.reader import reading
 from fleetdrill.tables.readings import read_export

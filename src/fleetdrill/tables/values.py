@@ -9,7 +9,8 @@ import numpy as np
 
 from fleetdrill.errors import BadInput
 from fleetdrill.tables import error_codes, quantities, temperatures
-from fleetdrill.tables.columns import Flags, Floats, Form, Indexes
+from fleetdrill.tables.arrays import Flags, Floats, Indexes
+from fleetdrill.tables.columns import Form
 from fleetdrill.tables.options import TableOptions
 from fleetdrill.tables.quantities import UNNAMED_UNIT
 from fleetdrill.tables.reader import DataFile
@@ -60,8 +61,8 @@ class ValueColumn:
         self._table, self._index, self._name = table, index, table.layout.header[index]
         self._measured_s, self._needs_numbers = measured_s, needs_numbers
         self._given_scale = temperatures.parse_unit(options.unit or "")
-        head = table.layout.sheet.head[: table.layout.header_row]
-        self._title_scale = temperatures.unit_in_titles([" ".join(row) for row in head])
+        self._title_scale = temperatures.unit_in_titles(table.layout.titles)
+        self._header_unit = table.layout.units[index]
         # Beside a channel called "temperature", the other channels are other quantities.
         self._channels_are_quantities = any(
             quantities.words(channel) in ("temperature", "temp") for channel in channels
@@ -138,6 +139,8 @@ class ValueColumn:
 
     def _implied_unit(self, label: str, is_channel: bool, stated: list[str]) -> str | None:
         """The unit of cells that state none, from the names of their column and their probe."""
+        if self._header_unit:
+            return self._header_unit
         # A device may be called "door-3" or "fridge_f"; an entity, "sensor.fridge_humidity".
         names = [self._name, label] if is_channel or "." in label else [self._name]
         for name in names:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables.columns import Floats
+from fleetdrill.tables.arrays import Floats
 
 OFFSET = r"(?:utc|gmt)? ?[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?|utc|gmt|z"
 HOUR_S = 3600
@@ -16,6 +16,11 @@ HOUR_S = 3600
 QUARTER_HOUR_S = 900
 ZONE_ADVICE = "name the zone with --timezone, such as UTC, +02:00 or Europe/Berlin"
 _MONTH_S = 28 * 24 * HOUR_S
+_STATES_ZONE = re.compile(
+    r"time[ _]?zone|\btz\b|(utc|gmt)[ _]offset|zeitzone|fuseau horaire|zona horaria"
+    r"|\btime(stamp)?s( are)?( shown| given)? in\b",
+    re.IGNORECASE,
+)
 _WALL_1970 = datetime(1970, 1, 1)
 
 
@@ -46,7 +51,19 @@ def zone_in_name(column_name: str) -> tzinfo | None:
     if (place := re.search(r"[a-z]+(/[a-z_-]+)+", name)) and place[0] in _zone_names():
         return parse_zone(place[0])
     stated = re.search(r"(?<![a-z])(utc|gmt)(?![a-z])( ?[+-] ?[\d:.]+)?|[+-]\d\d:\d\d", name)
-    return parse_zone(stated[0].replace(" ", "")) if stated else None
+    return parse_zone(stated[0].replace(" ", "").rstrip(".:")) if stated else None
+
+
+def zone_in_titles(lines: list[str]) -> tzinfo | None:
+    """The one zone that the lines above a table state for it, as in 'Time zone: UTC+13:00'."""
+    zones = {
+        zone
+        for line in lines
+        if (stated := _STATES_ZONE.search(line))
+        and (zone := zone_in_name(re.sub(r"^\W*?(?=[+-]\d)", "utc", line[stated.end() :])))
+        is not None
+    }
+    return zones.pop() if len(zones) == 1 else None
 
 
 def wall_to_utc(wall_s: Floats, zone: tzinfo) -> tuple[Floats, Floats]:
@@ -55,6 +72,8 @@ def wall_to_utc(wall_s: Floats, zone: tzinfo) -> tuple[Floats, Floats]:
     The two are equal for ordinary times, ascend for a time that came twice, and descend for
     one that never came.
     """
+    if (fixed := zone.utcoffset(None)) is not None:
+        return wall_s - fixed.total_seconds(), wall_s - fixed.total_seconds()
     quarters, quarter_of = np.unique(wall_s // QUARTER_HOUR_S, return_inverse=True)
     walls = [_WALL_1970 + timedelta(seconds=quarter * QUARTER_HOUR_S) for quarter in quarters]
     before, after = (

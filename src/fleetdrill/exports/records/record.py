@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from fleetdrill.tables.columns import Flags, Floats, Indexes
+from fleetdrill.tables.arrays import Flags, Floats, Indexes
 from fleetdrill.tables.sampling import GAP_PERIODS, is_regular, usual_step_s
 from fleetdrill.tables.temperatures import ABSOLUTE_ZERO_CELSIUS
 from fleetdrill.tables.zones import show_time

@@ -13,8 +13,7 @@ from fleetdrill.errors import BadInput
 from fleetdrill.exports.records.record import Rules, Series
 from fleetdrill.inputs import Input
 from fleetdrill.settings import suggestion
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.options import TableOptions
+from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.reader import reading
 from fleetdrill.tables.readings import read_export
 from fleetdrill.tables.sampling import refuse_clock_change
