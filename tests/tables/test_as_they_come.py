@@ -15,6 +15,7 @@ import pytest
 from fleetdrill.errors import BadInput
 from fleetdrill.tables import files
 from fleetdrill.tables.options import Needs, TableOptions
+from fleetdrill.tables.reader import DataFile
 from fleetdrill.tables.readings import read_export
 
 RECORDS = Needs(("value",), ("time", "device", "channel", "unit"))
@@ -238,3 +239,19 @@ def test_an_endless_duration_in_a_spreadsheet_is_ignored(tmp_path, number_format
 def test_a_quote_left_open_in_the_last_line_is_refused(read):
     with pytest.raises(BadInput, match="line 8: a quoted cell"):
         read("Time,Temp\n" + lines("{t},{v}") + f'{START},"4')
+
+
+ALARMS = Needs(("device", "raised"), ("channel", "time"))
+
+
+@pytest.mark.parametrize("names", ["time,paged_at", "x,timestamp", "measured_at,created_at"])
+def test_finds_when_an_alarm_was_raised(tmp_path, names):
+    (tmp_path / "a").write_text(f"device,{names}\na,{TIMES[0]},{TIMES[1]}")
+    raised_s, _ = DataFile(tmp_path / "a", ALARMS, TableOptions()).times("raised")
+    assert raised_s.tolist() == [TIMES[1].timestamp()]
+
+
+@pytest.mark.parametrize("text", ["", "\n", "[]\n", '{"data": []}', "device,raised_at\n"])
+def test_no_rows_is_an_error_of_its_own(read, text):
+    with pytest.raises(files.NoRows):
+        read(text, ALARMS)

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import sys
 import zlib
 from io import BufferedIOBase
@@ -12,6 +13,11 @@ from fleetdrill.errors import BadInput
 
 STANDARD_INPUT = Path("-")
 MOST_COPIED_BYTES = 16 * 2**30
+_NOTHING = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\]|\{\s*("\w+":\s*\[\s*\]\s*)?\})?\s*')
+
+
+class NoRows(BadInput):
+    """The file is empty, or holds a table with no rows. To some callers that is an answer."""
 
 
 def shown(path: Path) -> Path:
@@ -36,8 +42,8 @@ def plain_file(path: Path, scratch: Path) -> tuple[Path, str]:
                 path = _copy(unpacked, scratch / "unpacked")
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise BadInput(f"is a damaged gzip file ({error})") from None
-    if not path.stat().st_size:
-        raise BadInput("is empty")
+    if path.stat().st_size < 100 and _NOTHING.fullmatch(path.read_bytes()):
+        raise NoRows("is empty")
     return path, digest
 
 

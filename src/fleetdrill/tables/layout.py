@@ -25,7 +25,12 @@ from fleetdrill.tables.sheets import Sheet
 
 _SAMPLE_ROWS = 20
 _HOLDS_TIME = re.compile(r"\d[-/.]\d\d?[-/.]\d+[ T]\d\d?:\d\d")
-_USUAL_NAMES = {"time": "measured_at", "received": "received_at", "value": "temperature"}
+_USUAL_NAMES = {
+    "time": "measured_at",
+    "received": "received_at",
+    "raised": "raised_at",
+    "value": "temperature",
+}
 
 
 class Fit(NamedTuple):
@@ -144,7 +149,9 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
         ]
         roles = assign_roles(header, units, sample, needs, options.columns)
-        may_lack_times = "time" in needs.optional and "time" not in {*roles, *options.columns}
+        may_lack_times = "time" in needs.optional and {*roles, *options.columns}.isdisjoint(
+            ("time", "raised")
+        )
         if may_lack_times and roles and (unnamed := columns_of_times(header, sample)):
             roles["time"] = unnamed
         missing = [role for role in required if role not in roles]

@@ -8,7 +8,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 NO_COLUMN = "none"
 # In the order in which they choose their columns.
 ROLES = (
-    *("received", "start", "end", "time", "sequence", "generation", "boot", "error"),
+    *("received", "start", "end", "raised", "time", "sequence", "generation", "boot", "error"),
     *("unit", "customer", "device", "channel", "value"),
 )
 

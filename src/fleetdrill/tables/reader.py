@@ -19,7 +19,7 @@ from fleetdrill.inputs import Input, Skipped
 from fleetdrill.tables.arrays import Floats, Indexes
 from fleetdrill.tables.columns import Column, Content, Form, Request, Shape, read_columns
 from fleetdrill.tables.dates import order_in_name
-from fleetdrill.tables.files import plain_file, shown
+from fleetdrill.tables.files import NoRows, plain_file, shown
 from fleetdrill.tables.layout import find_layout
 from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.quantities import parse_figure
@@ -44,7 +44,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except UnicodeError:
         raise BadInput(
             f"{path} is not text in the expected encoding; save it as UTF-8, or name its "
@@ -211,8 +211,10 @@ class DataFile:
             if reason == CLOCK_NOT_SET and devices:
                 codes = np.unique(devices.codes[skipped])
                 self.devices_without_time = {_tidy_label(devices.texts[c]) for c in codes if c}
+        if not kept.any() and self.devices_without_time:
+            raise BadInput("holds no row whose clock was set")
         if not kept.any():
-            raise BadInput("has a header but no rows")
+            raise NoRows("has a header but no rows")
         if not kept.all():
             self.row_numbers = self.row_numbers[kept]
             for key, column in self._columns.items():

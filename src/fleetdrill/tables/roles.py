@@ -10,7 +10,7 @@ from fleetdrill.tables.pages import Row
 from fleetdrill.tables.quantities import is_other_quantity, parse_figure, words
 from fleetdrill.tables.temperatures import SCALES, without_unit
 
-TIME_ROLES = ("time", "received", "start", "end")
+TIME_ROLES = ("time", "received", "start", "end", "raised")
 _WHEN = r"( (at|on|time|ts|timestamp|date|datetime))?"
 _ZONE_OR_UNIT = r"( (utc|gmt|local|iso|epoch|unix|s|ms)\b.*)?"
 # For each role, patterns of a whole name, best first.
@@ -21,6 +21,11 @@ _NAMES = {
     ],
     "start": [rf"(outage )?(start|started|from|begin|off){_WHEN}{_ZONE_OR_UNIT}"],
     "end": [rf"(outage )?(end|ended|to|until|stop|back){_WHEN}{_ZONE_OR_UNIT}"],
+    "raised": [
+        rf"(alarm |alert )?(raised|paged|alerted|triggered|fired|notified){_WHEN}{_ZONE_OR_UNIT}",
+        rf"(alarm|alert|page) (at|time|ts|timestamp){_ZONE_OR_UNIT}",
+        rf"(sent|created|received){_WHEN}{_ZONE_OR_UNIT}",
+    ],
     "time": [
         rf"(measured|measurement|observed|sampled|recorded|taken){_WHEN}{_ZONE_OR_UNIT}",
         r"(?!.*\b(zone|elapsed|received|server|duration)\b).*\b(date|time|timestamp|datetime|ts"
@@ -88,6 +93,8 @@ def assign_roles(
                 roles[role] = _time_columns(header, free, below)
             else:
                 roles[role] = _shallowest(header, _first_matching(free, _NAMES[role]))
+            if role == "raised" and not roles[role]:
+                roles[role] = _time_columns(header, free, below)
     if "device" in wanted and "device" not in named and not roles["device"]:
         # Some loggers give their serial number in the first row only.
         serials = _first_matching(dict(enumerate(names)), [r"serial( (no|number))?|s n"])
