@@ -9,7 +9,7 @@ from fleetdrill.checks.run_folder import JUNIT, REPORT, RunFolder
 from fleetdrill.cli.saved_drill import drill_and_save
 from fleetdrill.drills.drill import Options
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.reports.run_report import write_report
+from fleetdrill.reports.result_report import write_report
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 

@@ -29,6 +29,8 @@ class Load(NamedTuple):
 class Rule:
     name: str
     promise: str
+    # The clause as a sentence, in which `{key}` stands for that setting of the contract.
+    terms: str
     # None is a clause that is off.
     limit: Callable[[Contract], float | None]
     unit: Unit = "seconds"
@@ -123,6 +125,7 @@ _TABLE = (
     Rule(
         name="no_loss",
         promise="No reading is lost, doubled or altered",
+        terms="No reading is lost, doubled or altered in an outage of up to {no_loss_for}.",
         limit=lambda contract: None if contract.no_loss_for is None else 0,
         unit="count",
         of_device=_loss,
@@ -133,6 +136,7 @@ _TABLE = (
     Rule(
         name="buffer_holds",
         promise="The buffer outlasts the longest outage",
+        terms="A device can keep {no_loss_for} of readings while it has no network.",
         limit=lambda contract: contract.no_loss_for,
         of_device=lambda device: device.buffer_held_s,
         is_floor=True,
@@ -143,6 +147,8 @@ _TABLE = (
     Rule(
         name="power_cut_loss",
         promise="Power cuts cost little data",
+        terms="A power cut costs a device at most {power_cut_loss} of readings, and none that is "
+        "out of range.",
         limit=lambda contract: contract.power_cut_loss,
         of_device=lambda device: device.power_cut_loss_s,
         is_of_device=True,
@@ -155,6 +161,8 @@ _TABLE = (
     Rule(
         name="live_within",
         promise="Live data is back in time",
+        terms="Within {live_within} of the network's return, each device delivers a reading that "
+        "is at most {fresh_within} old.",
         limit=lambda contract: contract.live_within,
         of_device=lambda device: device.live_visible_s,
         needs=Fact.ARRIVALS,
@@ -166,6 +174,8 @@ _TABLE = (
     Rule(
         name="history_within",
         promise="History is whole in time",
+        terms="Within {history_within} of the network's return, every reading from the outage is "
+        "stored.",
         limit=lambda contract: contract.history_within,
         of_device=lambda device: device.history_complete_s,
         needs=Fact.ARRIVALS,
@@ -177,6 +187,8 @@ _TABLE = (
     Rule(
         name="timestamps",
         promise="Stored times are right",
+        terms="Each reading is stored with a time that is at most {time_error} from when it was "
+        "taken.",
         limit=lambda contract: contract.time_error,
         of_device=lambda device: larger(device.time_error_s, device.time_bound_s),
         needs=Fact.TRUTH | Fact.BOUNDS,
@@ -188,6 +200,7 @@ _TABLE = (
     Rule(
         name="stale_alarms",
         promise="Old readings page nobody",
+        terms="Old readings, sent after an outage, raise at most {stale_alarms} alarms.",
         limit=lambda contract: contract.stale_alarms,
         unit="count",
         of_device=_once_out_of_range(lambda device: device.stale_alarms),
@@ -197,6 +210,8 @@ _TABLE = (
     Rule(
         name="missed_alarms",
         promise="Every excursion is recorded, and pages in time",
+        terms="At most {missed_alarms} excursions go unrecorded, or raise their alarm late or "
+        "never.",
         limit=lambda contract: contract.missed_alarms,
         unit="count",
         of_device=_once_out_of_range(lambda device: device.missed_alarms),
@@ -207,6 +222,8 @@ _TABLE = (
     Rule(
         name="peak_messages_per_s",
         promise="The message rate stays under its limit",
+        terms="In its busiest minute the fleet sends at most {peak_messages_per_s} messages a "
+        "second.",
         limit=lambda contract: contract.peak_messages_per_s,
         unit="per_second",
         of_load=lambda load: load.peak_messages_per_s,
@@ -217,6 +234,7 @@ _TABLE = (
     Rule(
         name="peak_lag",
         promise="The backend keeps up",
+        terms="No message waits more than {peak_lag} in the backend.",
         limit=lambda contract: contract.peak_lag,
         of_load=lambda load: load.peak_lag_s,
         needs=Fact.LAG,
@@ -226,6 +244,7 @@ _TABLE = (
     Rule(
         name="live_latency",
         promise="Live data stays prompt during the drain",
+        terms="While history is being sent, each live reading arrives within {live_latency}.",
         limit=lambda contract: contract.live_latency,
         of_device=lambda device: device.live_latency_s,
         needs=Fact.METERS,

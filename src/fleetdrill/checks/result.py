@@ -92,6 +92,10 @@ class Result(Struct, kw_only=True):
     # The store's URL, without a password, if it is not in the run's folder.
     store: str | None = None
     scenario: dict[str, Any] = {}
+    # The file that described the gateway program under test, if there was one.
+    program: str | None = None
+    # How far the emulator fell behind the real clock.
+    slip_s: float = 0.0
     # Of each group.
     channels: dict[str, tuple[Channel, ...]] = {}
 
@@ -102,6 +106,11 @@ class Result(Struct, kw_only=True):
     completeness: Literal["sequence", "inferred"] | None = None
     customers: list[CustomerVerdict] = []
     problems: list[Problem] = []
+
+    @property
+    def saw_its_store(self) -> bool:
+        """Not so for a drill of an outside backend that gave no export."""
+        return self.metrics.readings_stored is not None
 
 
 class FaultSpan(Struct):

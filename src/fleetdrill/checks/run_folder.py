@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-import tomli_w
 
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.urls import open_store
+from fleetdrill.checks.old_results import upgraded
 from fleetdrill.checks.result import FORMAT, Details, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth, read_truth
 from fleetdrill.errors import BadInput, CouldNotRun
@@ -58,7 +58,8 @@ def free_folder(folder: Path) -> Path:
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Either all that is written here ends up in `folder`, or none of it."""
-    staging, existed = folder / _UNFINISHED, folder.exists()
+    staging = folder / _UNFINISHED
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
     moved: list[Path] = []
     try:
         staging.mkdir(parents=True)
@@ -78,9 +79,9 @@ def staged(folder: Path) -> Iterator[Path]:
         raise
     finally:
         shutil.rmtree(staging)
-        if not existed:
-            with suppress(OSError):
-                folder.rmdir()
+        with suppress(OSError):
+            for each in made:
+                each.rmdir()
 
 
 def _lack_of_room(error: BaseException) -> str | None:
@@ -96,13 +97,13 @@ def write_json(path: Path, report: object, readable: bool = True) -> None:
 
 
 def write_outcome(outcome: Outcome, folder: Path) -> None:
-    (folder / SCENARIO).write_text(tomli_w.dumps(outcome.result.scenario), "utf-8")
     write_json(folder / DETAILS, outcome.details, readable=False)
     write_json(folder / RESULT, outcome.result)
 
 
 class _Stamp(msgspec.Struct):
-    format: int = FORMAT
+    kind: str = "run"
+    format: int = 1
 
 
 @dataclass(frozen=True)
@@ -118,28 +119,51 @@ class RunFolder:
             raise BadInput(f"{self.path / name} is not a drill's result: {error}") from None
 
     def result(self) -> Result:
-        if self._read(RESULT, _Stamp).format > FORMAT:
+        """Of a run, an audit or a check of a real fleet."""
+        stamp = self._read(RESULT, _Stamp)
+        if stamp.kind not in ("run", "audit", "sla"):
+            raise BadInput(f"{self.path} is not a run's folder: it was written by `{stamp.kind}`")
+        if stamp.format > FORMAT:
             raise BadInput(f"{self.path} was written by a newer fleetdrill")
-        result = self._read(RESULT, Result)
-        if not result.devices:  # version 1 did not count them
-            groups = result.scenario.get("groups") or [result.scenario["fleet"]]
-            result.devices = sum(group["devices"] for group in groups)
+        if stamp.format == FORMAT:
+            return self._read(RESULT, Result)
+        try:
+            return msgspec.convert(upgraded(self._read(RESULT, dict[str, Any])), Result)
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise BadInput(f"{self.path / RESULT} is not a drill's result: {error}") from None
+
+    def drill(self) -> Result:
+        result = self.result()
+        if result.kind != "run":
+            raise BadInput(f"{self.path} is not a run's folder: it was written by `{result.kind}`")
         return result
 
     def details(self) -> Details:
         return self._read(DETAILS, Details)
 
-    def store(self) -> Store:
+    def outcome(self) -> Outcome:
         result = self.result()
+        has_details = result.kind == "run" or result.format > 1
+        return Outcome(result, self.details() if has_details else Details(None, []))
+
+    def has_store(self, result: Result) -> bool:
+        return result.kind == "run" and bool(result.store or (self.path / STORE).exists())
+
+    def store(self) -> Store:
+        result = self.drill()
         if "outside" in result.scenario:
             raise BadInput(
                 f"{self.path} drilled your own backend, so its readings are in your store; "
                 "use `audit`, or `export --truth`"
             )
+        if result.program:
+            raise BadInput(
+                f"{self.path} drilled a gateway program and kept no store; use `export --truth`"
+            )
         return open_store(result.store or f"sqlite:///{self.path / STORE}", result.run_id)
 
     def truth(self, device: str | None = None) -> Iterator[DeviceTruth]:
-        scenario = self.result().scenario
+        scenario = self.drill().scenario
         groups = {group["name"]: group for group in scenario.get("groups", ())}
         return read_truth(
             self.path / TRUTH, lambda name: groups.get(name, scenario["fleet"]), device

@@ -1,25 +1,29 @@
-"""Two runs side by side, at a terminal."""
+"""Two results side by side, at a terminal."""
 
 from rich.text import Text
 
 from fleetdrill.checks.verdict import Clause
-from fleetdrill.cli.terminal import console, plain_table, verdict_text
+from fleetdrill.cli.streams import escaped
+from fleetdrill.cli.terminal import console, plain_table, print_lines, verdict_text
 from fleetdrill.reports.clauses import (
     show_limit,
     show_measured,
 )
 from fleetdrill.reports.comparison import Comparison
-from fleetdrill.reports.comparison_report import ABSENT, SAME, metric_rows, setting_rows
+from fleetdrill.reports.comparison_report import ABSENT, metric_rows, sameness, setting_rows
 
 
 def _measure(clause: Clause) -> str:
-    return f"{show_measured(clause)} (limit {show_limit(clause)})"
+    about = ", ".join(filter(None, (f"limit {show_limit(clause)}", clause.tested_by)))
+    return escaped(f"{show_measured(clause)} ({about})")
 
 
 def print_comparison(comparison: Comparison) -> None:
     labels = [side.label for side in comparison.runs]
     table = plain_table("", *labels)
     table.add_row("Verdict", *(verdict_text(side.verdict) for side in comparison.runs))
+    if any(side.caveats for side in comparison.runs):
+        table.add_row("Scope", *("; ".join(side.caveats) for side in comparison.runs))
     table.add_section()
     for name, pair in comparison.clause_pairs():
         cells = (
@@ -31,8 +35,7 @@ def print_comparison(comparison: Comparison) -> None:
         table.add_section()
         for row in rows:
             table.add_row(*row)
-    out = console()
-    out.print(table)
+    console().print(table)
     if not comparison.differences:
-        out.print(f"\n{SAME}")
-    out.print(f"\nReport: {comparison.report}", soft_wrap=True)
+        print_lines("", sameness(comparison))
+    print_lines("", f"Report: {comparison.report}")

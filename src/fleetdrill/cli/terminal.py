@@ -62,17 +62,18 @@ def plain_table(*headers: str) -> Table:
 
 
 def print_verdict(title: str, clauses: Sequence[Clause]) -> None:
-    table = plain_table("Clause", "Verdict", "Limit", "Measured", "Worst device")
+    table = plain_table("Clause", "Verdict", "Limit", "Measured", "Tested by", "Worst device")
     for clause in clauses:
         table.add_row(
             clause.name,
             verdict_text(clause.verdict),
             show_figure(clause.limit, clause.unit),
             show_figure(clause.measured, clause.unit),
+            clause.tested_by,
             clause.worst_device or "",
         )
-    out = console()
-    out.print(Text.assemble(verdict_text(overall(clauses)), "  ", title), "", table, "", sep="\n")
-    for clause in clauses:
-        if clause.detail:
-            out.print(f"{clause.name}: {clause.detail}", soft_wrap=True)
+    headline = Text.assemble(verdict_text(overall(clauses)), "  ", escaped(title))
+    console().print(headline, soft_wrap=True)
+    console().print("", table, sep="\n")
+    if details := [f"{clause.name}: {clause.detail}" for clause in clauses if clause.detail]:
+        print_lines("", *details)

@@ -1,11 +1,14 @@
 """Clauses and verdicts in words that a customer can read."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fleetdrill.checks.clauses import RULES
+from fleetdrill.checks.result import Result
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, Verdict
 from fleetdrill.reports.page import Banner, Cell, Section, counted, tables
-from fleetdrill.units import show_figure
+from fleetdrill.units import parse_duration, show_duration, show_figure
 
 CLAUSE_HEADERS = ("Clause", "Verdict", "Limit", "Measured")
 _OUTCOMES: dict[ClauseVerdict, str] = {
@@ -32,15 +35,32 @@ def tally(clauses: Sequence[Clause]) -> str:
     return f"Of {counted(len(clauses), 'clause')}: {'; '.join(parts)}."
 
 
-def verdict_banner(verdict: Verdict, clauses: Sequence[Clause], lead: str = "") -> Banner:
+def headline(verdict: Verdict, clauses: Sequence[Clause], caveats: Sequence[str] = ()) -> str:
     caution = " This is not a pass." if verdict == "inconclusive" else ""
-    return Banner(verdict, lead + tally(clauses) + caution)
+    return tally(clauses) + caution + (f" Scope: {'; '.join(caveats)}." if caveats else "")
+
+
+def verdict_banner(
+    verdict: Verdict, clauses: Sequence[Clause], caveats: Sequence[str] = (), lead: str = ""
+) -> Banner:
+    return Banner(verdict, lead + headline(verdict, clauses, caveats))
 
 
 def clause_cell(name: str, *details: str) -> Cell:
-    return Cell(
-        RULES[name].promise if name in RULES else name, [": ".join(filter(None, (name, *details)))]
-    )
+    return Cell(RULES[name].promise, [": ".join(filter(None, (name, *details)))])
+
+
+def terms_of(name: str, contract: Mapping[str, Any]) -> str:
+    """What a clause that is not off demands, as a sentence with this contract's figures."""
+    shown = {
+        key: show_duration(parse_duration(value)) if isinstance(value, str) else f"{value:,.12g}"
+        for key, value in contract.items()
+        if value != "off"
+    }
+    sentence = RULES[name].terms.format_map(shown)
+    if RULES[name].unit == "count":
+        sentence = re.sub(r"[Aa]t most 0 ", "no ", sentence)
+    return sentence[0].upper() + sentence[1:]
 
 
 def show_limit(clause: Clause) -> str:
@@ -72,12 +92,26 @@ def contract_section(clauses: Sequence[Clause], intro: str = "") -> Section:
     return Section("The contract", intro, tables=tables((*CLAUSE_HEADERS, "Worst device"), rows))
 
 
+def terms_section(result: Result) -> Section:
+    rows = []
+    for clause in result.clauses:
+        _, *figures = clause_row(clause)
+        is_on = clause.limit is not None
+        terms = terms_of(clause.name, result.contract) if is_on else RULES[clause.name].promise
+        name = Cell(terms, [": ".join(filter(None, (clause.name, clause.detail)))])
+        rows.append([name, *figures, clause.tested_by, clause.worst_device or ""])
+    headers = (*CLAUSE_HEADERS, "Tested by", "Worst device")
+    return Section("The contract", tables=tables(headers, rows))
+
+
 def describe_clause(clause: Clause) -> str:
-    worst = f", worst on {clause.worst_device}" if clause.worst_device else ""
     measured = "no figure" if clause.measured is None else f"measured {show_measured(clause)}"
-    return "; ".join(
-        filter(None, (f"{measured}, limit {show_limit(clause)}{worst}", clause.detail))
+    figures = (
+        f"{measured} in the {clause.tested_by}" if clause.tested_by else measured,
+        f"limit {show_limit(clause)}",
+        clause.worst_device and f"worst on {clause.worst_device}",
     )
+    return "; ".join(filter(None, (", ".join(filter(None, figures)), clause.detail)))
 
 
 def unmet_cell(clauses: Sequence[Clause]) -> Cell:

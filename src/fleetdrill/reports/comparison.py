@@ -1,4 +1,4 @@
-"""Two runs side by side: the shape that `compare --json` prints."""
+"""Two results side by side: the shape that `compare --json` prints."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,13 +14,15 @@ from fleetdrill.checks.verdict import Clause, Verdict
 
 class Side(Struct):
     label: str
+    kind: str
     folder: str
     name: str
     run_id: str
     version: str
     transport: str
-    saw_its_store: bool  # false for a drill of an outside backend
+    saw_its_store: bool
     verdict: Verdict
+    caveats: list[str]
     clauses: list[Clause]
     metrics: Metrics
     groups: list[GroupResult]
@@ -46,7 +48,10 @@ class Comparison(Struct, tag_field="kind", tag="compare"):
 
 
 def compare_runs(a: tuple[Path, Result], b: tuple[Path, Result]) -> Comparison:
-    settings_a, settings_b = _settings(a[1]), _settings(b[1])
+    # A real fleet has no scenario, which is no difference in any one setting.
+    known = [pair for pair in zip(_settings(a[1]), _settings(b[1]), strict=True) if all(pair)]
+    settings_a = {key: value for own, _ in known for key, value in leaves(own)}
+    settings_b = {key: value for _, own in known for key, value in leaves(own)}
     differences = [
         Difference(key, settings_a.get(key), settings_b.get(key))
         for key in settings_a | settings_b
@@ -59,35 +64,40 @@ def compare_runs(a: tuple[Path, Result], b: tuple[Path, Result]) -> Comparison:
 def _side(letter: str, folder: Path, result: Result, names_are_alike: bool) -> Side:
     return Side(
         f"{letter}: {folder.resolve().name if names_are_alike else result.name}",
+        result.kind,
         str(folder),
         result.name,
         result.run_id,
         result.version,
         result.transport,
-        "outside" not in result.scenario,
+        result.saw_its_store,
         result.verdict,
+        result.caveats,
         result.clauses,
         result.metrics,
         result.groups,
     )
 
 
-def _settings(result: Result) -> dict[str, Any]:
-    return {
-        "(version)": result.version,
-        "(transport)": result.transport,
-        **dict(_leaves(result.scenario)),
-    }
+def _settings(result: Result) -> list[dict[str, Any]]:
+    """In parts, each empty if the result does not have it."""
+    return [
+        {"(version)": result.version} if result.version else {},
+        {"(transport)": result.transport} if result.transport else {},
+        {key: value for key, value in result.scenario.items() if key != "sla"},
+        {"sla": result.contract} if result.contract else {},
+    ]
 
 
-def _leaves(value: Any, *path: str) -> Iterator[tuple[str, Any]]:
+def leaves(value: Any, *path: str) -> Iterator[tuple[str, Any]]:
+    """Each setting in a table, under its dotted key."""
     if isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
         value = dict(enumerate(value))
     if not isinstance(value, dict):
         yield ".".join(path), value
         return
     for key, inner in value.items():
-        yield from _leaves(inner, *path, str(key))
+        yield from leaves(inner, *path, str(key))
 
 
 def show_setting(value: Any) -> str:

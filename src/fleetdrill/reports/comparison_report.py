@@ -1,9 +1,9 @@
 """A comparison as a page, with overlaid charts."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from fleetdrill.checks.metrics import Metrics
-from fleetdrill.checks.result import Details, Result
+from fleetdrill.checks.result import Outcome
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.clauses import (
@@ -16,17 +16,23 @@ from fleetdrill.reports.comparison import Comparison, Side, show_setting
 from fleetdrill.reports.figures import METRICS, show_metric
 from fleetdrill.reports.over_time import RunRecord, over_time_section
 from fleetdrill.reports.page import Cell, HtmlPage, Section, tables, write_page
-from fleetdrill.reports.run_report import describe_run
+from fleetdrill.reports.scope import describe_fleet, kind_of
 from fleetdrill.reports.spread import spread_section
 
 ABSENT = "not in its contract"
-SAME = "The two runs have the same settings, seed, version and transport."
+
+
+def sameness(comparison: Comparison) -> str:
+    """What to say when no setting differs."""
+    if all(side.transport for side in comparison.runs):
+        return "The two have the same settings, seed, version and transport."
+    return "No setting that both results record is different."
 
 
 def _outcome_cell(clause: Clause | None) -> Cell:
     if clause is None:
         return Cell(ABSENT)
-    note = "; ".join(filter(None, (f"limit {show_limit(clause)}", clause.detail)))
+    note = "; ".join(filter(None, (f"limit {show_limit(clause)}", clause.tested_by, clause.detail)))
     return Cell(show_measured(clause), [note], clause.verdict)
 
 
@@ -38,7 +44,7 @@ def metric_rows(comparison: Comparison) -> list[list[str]]:
     return [
         [label, *(_metric(name, run) for run in comparison.runs)]
         for name, (label, _) in METRICS.items()
-        if name in Metrics.__struct_fields__
+        if any(getattr(run.metrics, name) is not None for run in comparison.runs)
     ]
 
 
@@ -54,38 +60,45 @@ def _group_rows(comparison: Comparison) -> list[list[Cell]]:
     ]
 
 
+def _origin(run: RunRecord) -> str:
+    result = run.result
+    facts = (
+        kind_of(result),
+        describe_fleet(result),
+        result.run_id and f"run {result.run_id}",
+        result.made_at and f"made {result.made_at[:10]}",
+        result.version and f"fleetdrill {result.version}",
+    )
+    return f"{run.label}. {' · '.join(filter(None, facts))}. {' '.join(result.notes)}"
+
+
 def write_comparison_report(
-    comparison: Comparison, evidence: list[tuple[Result, Details]], folder: Path
+    comparison: Comparison, outcomes: Sequence[Outcome], folder: Path
 ) -> Path:
     sides = comparison.runs
     labels = [side.label for side in sides]
     runs = [
         RunRecord(*each, label, colour)
-        for each, label, colour in zip(evidence, labels, (ORANGE, BLUE), strict=True)
+        for each, label, colour in zip(outcomes, labels, (ORANGE, BLUE), strict=True)
     ]
     clauses = [
         [clause_cell(name), *map(_outcome_cell, pair)] for name, pair in comparison.clause_pairs()
     ]
     settings = tables(("Setting", *labels), setting_rows(comparison), most_rows=None)
-    origins = [
-        f"{run.label} is run {run.result.run_id}, by fleetdrill {run.result.version}: "
-        f"{describe_run(run)}. {' '.join(run.result.notes)}"
-        for run in runs
-    ]
-    if all(side.saw_its_store for side in sides):
-        charts = [over_time_section(runs), spread_section(runs)]
-    else:
-        charts = [Section("Over time", "Not drawn: a drill cannot see into an outside backend.")]
     sections = [
         Section("The contract", tables=tables(("Clause", *labels), clauses)),
         Section(
             "Groups", tables=tables(("Group", *labels), _group_rows(comparison), most_rows=None)
         ),
-        Section("Settings that differ", "" if settings else SAME, tables=settings),
+        Section("Settings that differ", "" if settings else sameness(comparison), tables=settings),
         Section("Figures", tables=tables(("", *labels), metric_rows(comparison), is_grid=True)),
-        *charts,
-        Section("The runs", "Each run's own report has all its settings.", bullets=origins),
+        spread_section(runs),
+        over_time_section(runs),
+        Section(
+            "The two results", "Each has more in its own report.", bullets=[*map(_origin, runs)]
+        ),
     ]
-    banners = [verdict_banner(side.verdict, side.clauses, f"{side.label}. ") for side in sides]
+    banners = [verdict_banner(s.verdict, s.clauses, s.caveats, f"{s.label}. ") for s in sides]
     title = " against ".join(label.partition(": ")[2] for label in labels)
-    return write_page(HtmlPage("Comparison", title, "Two outage drills", banners, sections), folder)
+    subtitle = " · ".join(f"{run.label[:2]} {kind_of(run.result)}" for run in runs)
+    return write_page(HtmlPage("Comparison", title, subtitle, banners, sections), folder)

@@ -13,6 +13,7 @@ _duration = partial(show_figure, unit="seconds")
 _rate = partial(show_figure, unit="per_second")
 
 METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "longest_outage_s": ("Longest outage", lambda seconds: _duration(seconds or None)),
     "live_visible_s": ("Live data back after", _duration),
     "history_complete_s": ("History whole after", _duration),
     "peak_messages_per_s": ("Messages, worst minute", _rate),
@@ -21,12 +22,12 @@ METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "readings_stored": ("Readings stored", _count),
     "readings_lost": ("Readings lost", _count),
     "readings_lost_to_power_cuts": ("Lost to power cuts", _count),
-    "readings_missing": ("Readings missing", _count),
     "readings_pending": ("Readings still awaited", _count),
     "readings_duplicated": ("Readings doubled", _count),
     "readings_altered": ("Readings altered", _count),
     "readings_mistimed": ("Readings mistimed", _count),
     "rows_unmatched": ("Rows that match no reading", _count),
+    "max_time_error_s": ("Error in a stored time, worst", _duration),
     "excursions": ("Excursions", _count),
     "alarms": ("Alarms", _count),
     "stale_alarms": ("Stale alarms", _count),

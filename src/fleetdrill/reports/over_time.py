@@ -28,8 +28,13 @@ class RunRecord(NamedTuple):
     colour: str = charts.BLUE
 
     @property
+    def timeline(self) -> Timeline:
+        assert self.details.timeline
+        return self.details.timeline
+
+    @property
     def end_s(self) -> float:
-        return len(self.details.timeline.lag_s) * self.details.timeline.step_s
+        return len(self.timeline.lag_s) * self.timeline.step_s
 
 
 class Recovery(NamedTuple):
@@ -42,7 +47,7 @@ def recovery_of(run: RunRecord) -> Recovery | None:
     """From the moment the longest absence, or else the longest fault, begins to end."""
     faults = [fault for fault in run.result.scenario["faults"] for _ in range(fault["times"])]
     spreads_s = [parse_duration(fault.get("returns_over", 0)) for fault in faults]
-    spans = list(zip(run.details.timeline.faults, spreads_s, strict=False))
+    spans = list(zip(run.timeline.faults, spreads_s, strict=False))
     if not (spans := [entry for entry in spans if entry[0].kind != "excursion"]):
         return None
     span, spread_s = max(spans, key=lambda s: (s[0].kind in _ABSENCES, s[0].end_s - s[0].start_s))
@@ -62,7 +67,7 @@ def fault_bands(runs: Sequence[RunRecord], origins_s: Sequence[float]) -> list[B
         return fault.kind, fault.start_s - origin_s, fault.end_s - origin_s
 
     own = [
-        dict.fromkeys(placed(fault, origin_s) for fault in run.details.timeline.faults)
+        dict.fromkeys(placed(fault, origin_s) for fault in run.timeline.faults)
         for run, origin_s in zip(runs, origins_s, strict=True)
     ]
     spans: defaultdict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
@@ -107,12 +112,12 @@ def _count_axis(high: float) -> Axis:
     return number_axis(high, whole=True)
 
 
-_SERIES = (
-    _Series("Messages a second", lambda t: _steps(t, t.messages_per_s)),
+_MESSAGES = _Series("Messages a second", lambda t: _steps(t, t.messages_per_s))
+_OF_THE_STORE = (
     _Series("Readings not yet stored", lambda t: _levels(t, t.backlog_readings), _count_axis),
     _Series("Devices visible", lambda t: _levels(t, t.devices_visible), _count_axis),
-    _Series("Backend lag", lambda timeline: _steps(timeline, timeline.lag_s), duration_axis),
 )
+_LAG = _Series("Backend lag", lambda timeline: _steps(timeline, timeline.lag_s), duration_axis)
 _TEMPO = _Series("Tempo: a device's history messages a second", _tempo)
 
 
@@ -129,7 +134,7 @@ def _views(runs: Sequence[RunRecord]) -> list[_View]:
     if len(recoveries) == len(runs):
         lasts_s = max(recovery.lasts_s for recovery in recoveries)
         moments = " or ".join(dict.fromkeys(recovery.moment for recovery in recoveries))
-        lead_s = max(lasts_s / 12, *(1.5 * run.details.timeline.step_s for run in runs))
+        lead_s = max(lasts_s / 12, *(1.5 * run.timeline.step_s for run in runs))
         axis = duration_axis(lasts_s, -lead_s, exact=True)
         origins_s = [recovery.from_s for recovery in recoveries]
         views.append(_View(f"The recovery, from {moments}", axis, origins_s))
@@ -139,7 +144,7 @@ def _views(runs: Sequence[RunRecord]) -> list[_View]:
 def _chart(series: _Series, view: _View, runs: Sequence[RunRecord], bands: list[Band]) -> Chart:
     traces, highest = [], 0.0
     for run, origin_s in zip(runs, view.origins_s, strict=True):
-        at_s, values = series.points(run.details.timeline)
+        at_s, values = series.points(run.timeline)
         at_s = at_s - origin_s
         shown = values[(at_s >= view.axis.low) & (at_s <= view.axis.high)]
         highest = np.fmax.reduce(shown, initial=highest)
@@ -148,14 +153,23 @@ def _chart(series: _Series, view: _View, runs: Sequence[RunRecord], bands: list[
 
 
 def over_time_section(runs: Sequence[RunRecord]) -> Section:
+    """Only the series that every one of the runs has."""
+    if not all(run.details.timeline for run in runs):
+        return Section("Over time")
     views = [(view, fault_bands(runs, view.origins_s)) for view in _views(runs)]
-    steps = dict.fromkeys(show_duration(run.details.timeline.step_s) for run in runs)
-    unpaced = [run.label for run in runs if run.result.scenario["backend"]["tempo"] == "off"]
-    shown = _SERIES if len(unpaced) == len(runs) else (*_SERIES, _TEMPO)
+    steps = dict.fromkeys(show_duration(run.timeline.step_s) for run in runs)
+    unpaced = [run.label for run in runs if all(rate is None for _, rate in run.timeline.tempo)]
+    shown = [_MESSAGES]
+    if all(run.result.saw_its_store for run in runs):
+        shown += _OF_THE_STORE
+    if all(run.result.metrics.peak_lag_s is not None for run in runs):
+        shown.append(_LAG)
+    if len(unpaced) < len(runs):
+        shown.append(_TEMPO)
     return Section(
         "Over time",
-        f"Shading marks the faults. Each point covers {' or '.join(steps)}: "
-        "its mean message rate and its worst lag. A line ends where its drill did."
+        f"Shading marks the faults. Each point covers {' or '.join(steps)}. "
+        "A line ends where its drill did."
         + (f" No tempo limited {' or '.join(unpaced) or 'this drill'}." if unpaced else ""),
         charts=[_chart(series, view, runs, bands) for series in shown for view, bands in views],
     )

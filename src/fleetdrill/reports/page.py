@@ -1,10 +1,11 @@
 """What a report is made of, and the one template that turns it into HTML."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from fleetdrill import __version__
@@ -58,6 +59,7 @@ class HtmlPage(NamedTuple):
     subtitle: str
     banners: Sequence[Banner]
     sections: Sequence[Section]
+    byline: str = ""
 
 
 def tables(
@@ -75,7 +77,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def write_page(page: HtmlPage, folder: Path) -> Path:
+@cache
+def _template() -> Template:
     here = Path(__file__).parent
     templates = Environment(
         loader=FileSystemLoader(here),
@@ -84,10 +87,10 @@ def write_page(page: HtmlPage, folder: Path) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    html = templates.get_template("page.html").render(
-        page._asdict(),
-        sections=[section for section in page.sections if any(section[1:])],
-        css=Markup((here / "page.css").read_text("utf-8")),
-        version=__version__,
-    )
-    return write_new(folder / REPORT, html)
+    css = Markup((here / "page.css").read_text("utf-8"))
+    return templates.get_template("page.html", globals={"css": css, "version": __version__})
+
+
+def write_page(page: HtmlPage, folder: Path, name: str = REPORT) -> Path:
+    sections = [section for section in page.sections if any(section[1:])]
+    return write_new(folder / name, _template().render(page._asdict(), sections=sections))

@@ -1,35 +1,49 @@
-"""How the devices differ: the share of them that had recovered by each moment."""
+"""The recovery: how many devices and readings were back at each moment after the return."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from fleetdrill.reports.axes import duration_axis, number_axis
+from fleetdrill.checks.clauses import RULES, Rule
+from fleetdrill.checks.evidence import Fact
+from fleetdrill.reports.axes import Axis, duration_axis, number_axis
 from fleetdrill.reports.charts import INK, Chart, Floats, Trace, draw
-from fleetdrill.reports.figures import METRICS, show_metric
 from fleetdrill.reports.over_time import RunRecord
 from fleetdrill.reports.page import Section, tables
+from fleetdrill.units import show_duration
 
-_CLAUSES = {"live_visible_s": "live_within", "history_complete_s": "history_within"}
+# The clauses that time a device's recovery.
+RECOVERY_RULES = [rule for rule in RULES.values() if rule.needs == Fact.ARRIVALS]
+
 _PERCENTILES = {"Fastest": 0, "Median": 50, "90%": 90, "99%": 99, "Slowest": 100}
 # A limit further off than this would squeeze the curve against the axis.
 _LIMIT_SHOWN_WITHIN = 3
+_SHARE_AXIS = number_axis(100, suffix="%")
 
 
-def _waits_s(run: RunRecord, metric: str) -> Floats:
+def _waits_s(run: RunRecord, rule: Rule) -> Floats:
     """In order, for each device that was cut off; infinite if it was not seen to recover."""
     away = [device for device in run.details.devices if device.longest_outage_s]
-    waits_s = np.array([getattr(device, metric) for device in away], float)
+    waits_s = np.array([rule.of_device(device) for device in away], float)
+    failed = any(c.name == rule.name and c.verdict == "fail" for c in run.result.clauses)
+    if not run.result.saw_its_store or (np.isnan(waits_s).all() and not failed):
+        return np.empty(0)
     return np.sort(np.where(np.isnan(waits_s), np.inf, waits_s))
 
 
-def _chart(metric: str, waits: Sequence[tuple[RunRecord, Floats]]) -> Chart:
+def _rising(label: str, colour: str, at_s: Floats, shares: Floats, axis: Axis) -> Trace:
+    """A line that steps up by a share at each of these moments, which are in order."""
+    levels = np.r_[0, shares.cumsum()].repeat(2) * 100
+    return Trace(label, colour, np.r_[0, at_s.repeat(2), axis.high], levels)
+
+
+def _devices_chart(rule: Rule, waits: Sequence[tuple[RunRecord, Floats]]) -> Chart:
     slowest_s = max(float(each[np.isfinite(each)].max(initial=0)) for _, each in waits)
     limits_s = {
         clause.limit
         for run, _ in waits
         for clause in run.result.clauses
-        if clause.name == _CLAUSES[metric]
+        if clause.name == rule.name
         and clause.limit is not None
         and clause.limit <= _LIMIT_SHOWN_WITHIN * slowest_s
     }
@@ -37,34 +51,37 @@ def _chart(metric: str, waits: Sequence[tuple[RunRecord, Floats]]) -> Chart:
     traces = []
     for run, waits_s in waits:
         done_s = waits_s[np.isfinite(waits_s)]
-        shares = np.arange(len(done_s) + 1).repeat(2) * 100 / len(waits_s)
-        traces.append(Trace(run.label, run.colour, np.r_[0, done_s.repeat(2), axis.high], shares))
+        shares = np.full(len(done_s), 1 / len(waits_s))
+        traces.append(_rising(run.label, run.colour, done_s, shares, axis))
     traces += [
-        Trace(f"limit, {show_metric(metric, at_s)}", INK, (at_s, at_s), (0, 100), "dashed")
+        Trace(f"limit, {show_duration(at_s)}", INK, (at_s, at_s), (0, 100), "dashed")
         for at_s in sorted(limits_s)
     ]
     caption = "Share of the devices that were cut off, by time since their return"
-    return draw(METRICS[metric][0], caption, axis, number_axis(100, suffix="%"), traces)
+    return draw(rule.promise, caption, axis, _SHARE_AXIS, traces)
 
 
-def _row(metric: str, run: RunRecord, waits_s: Floats) -> list[str]:
+def _row(rule: Rule, run: RunRecord, waits_s: Floats) -> list[str]:
     picked = np.percentile(waits_s, list(_PERCENTILES.values()), method="inverted_cdf").tolist()
     return [
-        ", ".join(filter(None, (METRICS[metric][0], run.label))),
-        *("not seen" if np.isinf(wait_s) else show_metric(metric, wait_s) for wait_s in picked),
+        ", ".join(filter(None, (rule.promise, run.label))),
+        *("not seen" if np.isinf(wait_s) else show_duration(wait_s) for wait_s in picked),
         f"{np.isinf(waits_s).sum():,} of {len(waits_s):,}",
     ]
 
 
 def spread_section(runs: Sequence[RunRecord]) -> Section:
     charts, rows = [], []
-    for metric in _CLAUSES:
-        if waits := [(run, waits_s) for run in runs if len(waits_s := _waits_s(run, metric))]:
-            charts.append(_chart(metric, waits))
-            rows += [_row(metric, *entry) for entry in waits]
+    for rule in RECOVERY_RULES:
+        if waits := [(run, waits_s) for run in runs if len(waits_s := _waits_s(run, rule))]:
+            charts.append(_devices_chart(rule, waits))
+            rows += [_row(rule, *entry) for entry in waits]
+    intro = "" if charts else "No return from an outage was timed, so there is no recovery to show."
+    if charts and any(run.result.trials for run in runs):
+        intro = "The charts and figures are of the drill itself, and not of its trials."
     return Section(
-        "Across devices",
-        "" if charts else "No device came back from an outage, so there is no recovery to show.",
+        "The recovery",
+        intro,
         charts=charts,
         tables=tables(("", *_PERCENTILES, "Not seen to recover"), rows, is_grid=True),
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fleetdrill.cli.commands import Json, Out, ScenarioName, Settings
+from fleetdrill.cli.commands import Customer, Json, Out, ScenarioName, Settings, Title
 from fleetdrill.errors import BadInput
 
 app = typer.Typer()
@@ -38,6 +38,8 @@ def run(
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
     ] = None,
+    title: Title = "",
+    customer: Customer = "",
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -45,11 +47,9 @@ def run(
     gc.set_threshold(2_000_000)  # nearly all that this process makes lives until it ends
     from fleetdrill.broker.address import BrokerAddress
     from fleetdrill.checks.run_folder import default_folder
-    from fleetdrill.checks.verdict import EXIT_CODES
-    from fleetdrill.cli.print_run import print_result
+    from fleetdrill.cli.file_results import hashed, show_and_exit
     from fleetdrill.cli.progress import DrillProgress
     from fleetdrill.cli.saved_drill import drill_and_save
-    from fleetdrill.cli.terminal import print_json
     from fleetdrill.drills.drill import Options
     from fleetdrill.drills.scenario.source import Source, parse_settings
     from fleetdrill.drills.world.network import Route
@@ -59,6 +59,8 @@ def run(
     changes = parse_settings(settings or []) | ({} if seed is None else {"seed": seed})
     source = Source.find(scenario).with_settings(changes)
     route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
+    files = [*hashed("scenario", Path(scenario)), *hashed("plugin", *plugin or ())]
+    folder = out or default_folder(source.name)
     # What a plugin prints must not mix with the result.
     with redirect_stdout(sys.stderr), DrillProgress() as progress:
         plugins = None
@@ -67,6 +69,5 @@ def run(
 
             plugins = load_plugins(plugin)
         options = Options(route, store, queue, None, progress.on_world, progress.on_audit, plugins)
-        result = drill_and_save(source, options, out or default_folder(source.name))
-    (print_json if as_json else print_result)(result)
-    raise typer.Exit(EXIT_CODES[result.verdict])
+        result = drill_and_save(source, options, folder, title, customer, files)
+    show_and_exit(result, as_json)
