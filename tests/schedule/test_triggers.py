@@ -6,7 +6,7 @@ import pytest
 from scheduling import eventually
 
 from fleetdrill.backend import events
-from fleetdrill.backend.ledger import Batch, FleetSettings, Page
+from fleetdrill.backend.ledger import Batch, ExcursionSegment, FleetSettings, Page
 from fleetdrill.backend.urls import create_store
 from fleetdrill.schedule import history
 from fleetdrill.schedule.conditions import FIELDS, meets
@@ -80,6 +80,15 @@ def test_a_store_restored_from_a_backup_loses_no_alarm(scheduler, store, webhook
 def test_every_field_of_a_condition_is_one_that_its_event_has():
     notices = [
         events.page_notice(page("d")),
+        events.old_reading_notice(page("d"), 90),
+        events.late_excursion_notice("d", ExcursionSegment(*range(10)), None, (9, 12)),
+        events.probe_failed_notice("d", 0, 0),
+        events.probe_back_notice("d", 0, 0),
+        events.clock_wrong_notice("d", 0, 90),
+        events.clock_right_notice("d", 0),
+        events.device_silent_notice("d", 0),
+        events.device_back_notice("d", 0),
+        events.set_aside_notice("d", "live", "not JSON", 0),
         events.gap_notice(*gap("d", 1), 1),
         events.conflict_notice("d", 1, 1),
         events.dying_buffer_notice("d", Hello(1, 1, 1, Anchor(0, 0, 0), 0, 0, 0, 1, 1, 1)),

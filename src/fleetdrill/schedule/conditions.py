@@ -10,6 +10,15 @@ from fleetdrill.wire.messages import GapCause
 
 FIELDS: dict[EventKind, list[str]] = {
     "page": ["device", "channel", "celsius"],
+    "old_reading": ["device", "channel", "celsius", "age_s"],
+    "late_excursion": ["device", "channel", "lowest", "highest"],
+    "probe_failed": ["device", "channel"],
+    "probe_back": ["device", "channel"],
+    "clock_wrong": ["device", "ahead_s"],
+    "clock_right": ["device"],
+    "device_silent": ["device"],
+    "device_back": ["device"],
+    "set_aside": ["device"],
     "gap": ["device", "blocks", "cause"],
     "conflict": ["device", "sequence"],
     "dying_buffer": ["device", "bad_sectors", "failed_writes", "holds_s"],
