@@ -8,14 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.exports.records.record import Rules, Series, record_of
+from fleetdrill.exports.records.record import Series, record_of
+from fleetdrill.wire.channels import Channel
 
 MIDNIGHT = datetime(2026, 6, 24, tzinfo=UTC).timestamp()
+FRIDGE = Channel("a", low=2, high=8)
 
 
-def record(celsius, minutes=None, start=MIDNIGHT, **more):
+def record(celsius, minutes=None, start=MIDNIGHT, channel=FRIDGE, **more):
     minutes = np.arange(len(celsius)) * 5 if minutes is None else np.array(minutes)
-    return record_of(Series("a", start + 60.0 * minutes, np.array(celsius, float), **more), Rules())
+    return record_of(Series(channel, start + 60.0 * minutes, np.array(celsius, float), **more))
 
 
 def test_the_limits_themselves_are_in_range():
@@ -75,6 +77,38 @@ def test_a_second_reading_of_the_same_time_hides_no_excursion():
     assert record([5, 12, 5, 5], minutes=[0, 5, 5, 10]).minutes_above == 5
 
 
+@pytest.mark.parametrize(("before", "after"), [(1, 10), (10, 1), (5, 60), (0.25, 15)])
+def test_a_logger_whose_rate_changes_at_noon(before, after):
+    minutes = np.concatenate((np.arange(0, 720, before), np.arange(720, 1440, after)))
+    is_warm = (minutes >= 120) & (minutes < 240) | (minutes >= 840) & (minutes < 1200)
+    found = record(np.where(is_warm, 12, 5), minutes)
+    [day] = found.days
+    assert (day.minutes_above, day.excursions, day.gaps, day.complete) == (480, 2, 0, True)
+    assert [rate.period_s for rate in found.rates] == [60 * before, 60 * after]
+
+
+def test_each_rate_has_gaps_of_its_own():
+    minutes = [m for m in [*range(720), *range(720, 1440, 10)] if m not in (100, 101, 900)]
+    assert [gap.minutes for gap in record([5] * len(minutes), minutes).gaps] == [3, 20]
+
+
+@pytest.mark.parametrize("failed", [[0], [0, 1], [3], [3, 4], [7], [6, 7], list(range(8))])
+def test_a_failed_probe_is_a_gap(failed):
+    values = [math.nan if n in failed else 9 for n in range(8)]
+    found = record(values)
+    assert (found.readings, found.failed_samples) == (8 - len(failed), len(failed))
+    assert (len(found.gaps), found.days[0].gaps) == (1, 1)
+    assert found.minutes_above == 5 * found.readings
+
+
+def test_another_quantity_has_its_own_limits_and_no_temperatures():
+    found = record([50, 80, 50, 20], channel=Channel("damp", "%", high=70))
+    [day], [excursion] = found.days, found.excursions
+    assert (day.min, day.max, day.mean, day.minutes_above, day.minutes_below) == (20, 80, 50, 5, 0)
+    assert (excursion.peak, found.allowed) == (80, "70 % or less")
+    assert {day.max_celsius, found.mean_kinetic_celsius, excursion.peak_celsius} == {None}
+
+
 @given(st.lists(st.tuples(st.integers(0, 5000), st.integers(-30, 40)), min_size=1, max_size=30))
 def test_the_days_and_the_excursions_add_up_to_the_whole(readings):
     minutes, celsius = zip(*readings, strict=True)
@@ -107,3 +141,29 @@ def test_a_file_without_times_has_figures_but_no_days(fleetdrill, tmp_path):
     (tmp_path / "mote.txt").write_text("n temperature\n1\t26.5\n2\t28\n")
     [series] = json.loads(fleetdrill("records", "mote.txt", "--json").stdout)["series"]
     assert (series["max_celsius"], series["days"], series["minutes_above"]) == (28, [], None)
+
+
+def test_each_quantity_of_a_file_is_shown_in_its_unit(fleetdrill, tmp_path):
+    rows = (
+        f"{MIDNIGHT + 43200 * n},air,{air},C\n{MIDNIGHT + 43200 * n},damp,6{n},<b>%\n"
+        for n, air in enumerate((4, -999, 9, 4))
+    )
+    (tmp_path / "a.csv").write_text("time,channel,value,unit\n" + "".join(rows))
+    air, damp = json.loads(fleetdrill("records", "a.csv", "--json", "--out", "a").stdout)["series"]
+    assert (air["high"], air["failed_samples"], len(air["gaps"])) == (8, 1, 1)
+    assert (damp["unit"], damp["max"], damp["high"], damp["excursions"]) == ("<b>%", 63, None, [])
+    assert "Mean &lt;b&gt;%" in (tmp_path / "a/report.html").read_text()
+
+
+def test_limits_hold_for_a_file_without_temperatures(fleetdrill, tmp_path):
+    (tmp_path / "a.csv").write_text(f"time,Humidity (%)\n{MIDNIGHT},50\n{MIDNIGHT + 60},75\n")
+    assert "peak 75 %" in fleetdrill("records", "a.csv", "--high", "70").stdout
+
+
+def test_a_fleet_gets_a_summary_with_its_worst_series(fleetdrill, tmp_path):
+    rows = (f"d{d},{MIDNIGHT + 60 * n},{5 + 9 * (d == 37)}\n" for d in range(40) for n in range(3))
+    (tmp_path / "a.csv").write_text("device,time,temp\n" + "".join(rows))
+    lines = fleetdrill("records", "a.csv").stdout.splitlines()
+    assert "1 of 40 series had a reading outside 2 to 8 °C" in lines[0]
+    listed = [line.split()[0] for line in lines if line.startswith("d")]
+    assert (listed[0], len(listed)) == ("d37", 10)

@@ -1,16 +1,19 @@
-"""One series' record. Each reading stands until the next, or for one period before a gap."""
+"""One series' record: its figures for each day, its excursions and its gaps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
 
+from fleetdrill.exports.records.result import Day, Rate, Record, RecordedExcursion, Span
+from fleetdrill.exports.records.standing import ends_of, paces_of
+from fleetdrill.inputs import Input
 from fleetdrill.tables.arrays import Flags, Floats, Indexes
-from fleetdrill.tables.sampling import GAP_PERIODS, is_regular, usual_step_s
 from fleetdrill.tables.temperatures import ABSOLUTE_ZERO_CELSIUS
 from fleetdrill.tables.zones import show_time
+from fleetdrill.wire.channels import CELSIUS, Channel
 
 # ΔH / R for mean kinetic temperature: 83.144 kJ/mol over 8.3144 J/(mol·K).
 _ACTIVATION_K = 10_000.0
@@ -21,105 +24,73 @@ _MOST_EMPTY_DAYS = 92
 
 @dataclass(frozen=True)
 class Series:
-    """At least one reading, in any order."""
+    """At least one sample, in any order. The channel has the series' whole name."""
 
-    name: str
+    channel: Channel
     seconds: Floats | None  # since 1970: in UTC, or a wall clock's if the zone is None
-    celsius: Floats
+    values: Floats  # NaN where the probe had failed
     recomputed: Flags | None = None  # None if the source cannot tell
     zone: tzinfo | None = UTC  # whose midnight divides the days
 
 
-@dataclass(frozen=True)
-class Rules:
-    low_celsius: float = 2.0
-    high_celsius: float = 8.0
-    gap_after_s: float | None = None
+def records_of(source: Input, series: Iterable[Series], gap_after_s: float | None) -> list[Record]:
+    records = [record_of(each, gap_after_s) for each in series]
+    if repeated := sum(record.repeated_times for record in records):
+        source.notes.append(
+            f"{repeated:,} readings repeat a time of their series; "
+            "if they are other probes', add --column channel=NAME"
+        )
+    return records
 
 
-class Span(Struct):
-    start: str
-    end: str
-    minutes: float
-
-
-class RecordedExcursion(Span):
-    side: Literal["below", "above"]
-    peak_celsius: float
-
-
-class Day(Struct):
-    date: date
-    readings: int
-    min_celsius: float | None
-    max_celsius: float | None
-    mean_kinetic_celsius: float | None
-    minutes_below: float
-    minutes_above: float
-    excursions: int
-    gaps: int
-    coverage: float  # the share of the day that readings stand for
-    complete: bool  # if not, the figures hold for the covered part only
-    recomputed_times: int | None
-
-
-class Record(Struct):
-    name: str
-    readings: int
-    min_celsius: float
-    max_celsius: float
-    mean_kinetic_celsius: float
-    # The rest needs times.
-    first: str | None = None
-    last: str | None = None
-    zone: str | None = None
-    period_s: float | None = None
-    gap_after_s: float | None = None
-    minutes_below: float | None = None
-    minutes_above: float | None = None
-    repeated_times: int = 0
-    days: list[Day] = []
-    excursions: list[RecordedExcursion] | None = None
-    gaps: list[Span] | None = None  # each from one reading to the next
-    recomputed: list[Span] | None = None
-
-
-def record_of(series: Series, rules: Rules) -> Record:
-    celsius = series.celsius
-    summary = series.name, celsius.size, _degrees(celsius.min()), _degrees(celsius.max())
+def record_of(series: Series, gap_after_s: float | None = None) -> Record:
+    channel, values = series.channel, series.values[~np.isnan(series.values)]
     if series.seconds is None:
-        return Record(*summary, mean_kinetic_celsius(celsius, np.ones(celsius.size)))
-    held = _Held(series, series.seconds, rules)
-    days = [held.day(day) for day in held.dates()]
+        details = _figures(channel, values, values, np.ones(values.size))
+    else:
+        details = _Timed(series, series.seconds, gap_after_s).details()
     return Record(
-        *summary,
-        mean_kinetic_celsius(held.celsius, held.ends_s - held.starts_s),
-        show_time(held.starts_s[0], series.zone),
-        show_time(held.starts_s[-1], series.zone),
-        str(series.zone) if series.zone else None,
-        held.period_s and round(held.period_s, 3),
-        held.gap_after_s and round(held.gap_after_s, 3),
-        _minutes((held.ends_s - held.starts_s)[held.is_below].sum()),
-        _minutes((held.ends_s - held.starts_s)[held.is_above].sum()),
-        int((np.diff(held.starts_s) == 0).sum()),
-        days,
-        [excursion for _, _, excursion in held.excursions],
-        [Span(*held.span(*held.starts_s[row : row + 2])) for row in held.before_gaps],
-        held.recomputed_spans(),
+        name=channel.name,
+        unit=channel.unit,
+        low=channel.low,
+        high=channel.high,
+        failed_samples=series.values.size - values.size,
+        **details,
     )
 
 
-def mean_kinetic_celsius(celsius: Floats, weights_s: Floats) -> float:
+def mean_kinetic_celsius(celsius: Floats, weights_s: Floats) -> float | None:
+    if celsius.min() <= ABSOLUTE_ZERO_CELSIUS:
+        return None
     exponents = -_ACTIVATION_K / (celsius - ABSOLUTE_ZERO_CELSIUS)
     # Taken relative to the warmest reading, because the rates underflow near absolute zero.
-    weights = weights_s if weights_s.any() else np.ones(celsius.size)
-    exponents, weights = exponents[weights > 0], weights[weights > 0]
-    mean_rate = np.average(np.exp(exponents - exponents.max()), weights=weights)
-    return _degrees(-_ACTIVATION_K / (np.log(mean_rate) + exponents.max()) + ABSOLUTE_ZERO_CELSIUS)
+    warmest = exponents.max()
+    mean_rate = (np.exp(exponents - warmest) * weights_s).sum() / weights_s.sum()
+    return round(float(-_ACTIVATION_K / (np.log(mean_rate) + warmest) + ABSOLUTE_ZERO_CELSIUS), 3)
 
 
-def _degrees(celsius: float) -> float:
-    return round(float(celsius), 3)
+def _figures(channel: Channel, taken: Floats, standing: Floats, held_s: Floats) -> dict[str, Any]:
+    """Extremes of the readings taken in some time, and means of those that stand in it."""
+    if not taken.size:
+        return {"readings": 0}
+    if not held_s.any():
+        standing, held_s = taken, np.ones(taken.size)
+    elif not held_s.all():
+        standing, held_s = standing[held_s > 0], held_s[held_s > 0]
+    lowest, highest = _rounded(taken.min(), channel), _rounded(taken.max(), channel)
+    mean = _rounded((standing * held_s).sum() / held_s.sum(), channel)
+    figures = {"readings": taken.size, "min": lowest, "max": highest, "mean": mean}
+    if channel.unit != CELSIUS:
+        return figures
+    return figures | {
+        "min_celsius": lowest,
+        "max_celsius": highest,
+        "mean_kinetic_celsius": mean_kinetic_celsius(standing, held_s),
+    }
+
+
+def _rounded(value: float, channel: Channel) -> float:
+    return round(float(value), 3 if channel.unit == CELSIUS else 6)
 
 
 def _minutes(seconds: float) -> float:
@@ -132,108 +103,147 @@ def _runs(flags: Flags) -> tuple[Indexes, Indexes]:
     return edges[::2], edges[1::2] - 1
 
 
-class _Held:
+class _Timed:
     """Readings in order, each with the time for which it stands."""
 
-    def __init__(self, series: Series, seconds: Floats, rules: Rules) -> None:
-        self._zone = series.zone
-        # Of two readings with one time, the one further out of range stands.
-        middle = (rules.low_celsius + rules.high_celsius) / 2
-        order = np.lexsort((np.abs(series.celsius - middle), seconds))
-        self.starts_s, self.celsius = seconds[order], series.celsius[order]
+    def __init__(self, series: Series, seconds: Floats, gap_after_s: float | None) -> None:
+        self._zone, self._channel = series.zone, series.channel
+        low = -np.inf if series.channel.low is None else series.channel.low
+        high = np.inf if series.channel.high is None else series.channel.high
+        has_failed = np.isnan(series.values)
+        order = np.flatnonzero(~has_failed)
+        if not (np.diff(seconds) > 0).all():
+            # Of two readings with one time, the one further out of range stands.
+            beyond = np.maximum(low - series.values[order], series.values[order] - high)
+            order = order[np.lexsort((beyond, seconds[order]))]
+        self._starts_s, self._values = seconds[order], series.values[order]
         self._recomputed = None if series.recomputed is None else series.recomputed[order]
-        self.is_below = self.celsius < rules.low_celsius
-        self.is_above = self.celsius > rules.high_celsius
+        self._is_below, self._is_above = self._values < low, self._values > high
+        self._failed_s = np.sort(seconds[has_failed])
+        self._first_s, self._last_s = float(seconds.min()), float(seconds.max())
 
-        steps_s = np.diff(self.starts_s)
-        self.period_s = usual_step_s(steps_s)
-        self.gap_after_s = rules.gap_after_s or self._usual_gap_s(steps_s)
-        hold_s = min(self.period_s or 0, self.gap_after_s or 0)
-        is_gap = steps_s > (self.gap_after_s or 0)
-        last_midnight_s = self._midnight_s(self._date(self.starts_s[-1]) + timedelta(1))
-        self.ends_s = np.append(
-            np.where(is_gap, self.starts_s[:-1] + hold_s, self.starts_s[1:]),
-            min(self.starts_s[-1] + hold_s, last_midnight_s),
-        )
-        self.before_gaps = np.flatnonzero(is_gap)
-        self.excursions = sorted(
-            self._excursions("below", self.is_below) + self._excursions("above", self.is_above),
+        self._paces = paces_of(self._starts_s, gap_after_s)
+        self._ends_s = ends_of(self._starts_s, self._paces, self._failed_s)
+        last_midnight_s = self._midnight_s(self._date(self._last_s) + timedelta(1))
+        self._ends_s[-1:] = np.minimum(self._ends_s[-1:], last_midnight_s)
+        self._gaps_s = self._find_gaps()
+        self._excursions = sorted(
+            self._find_excursions("below", self._is_below)
+            + self._find_excursions("above", self._is_above),
             key=lambda found: found[0],
         )
 
-    def _usual_gap_s(self, steps_s: Floats) -> float | None:
-        if self.period_s is None:
-            return None
-        if is_regular(steps_s, self.period_s):
-            return GAP_PERIODS * self.period_s
-        return GAP_PERIODS * float(np.quantile(steps_s[steps_s > 0], 0.95, method="lower"))
+    def details(self) -> dict[str, Any]:
+        starts_s, held_s = self._starts_s, self._ends_s - self._starts_s
+        first_s, last_s = starts_s[[0, -1]] if starts_s.size else (self._first_s, self._last_s)
+        usual = max(self._paces, key=lambda pace: pace.end - pace.first, default=None)
+        return _figures(self._channel, self._values, self._values, held_s) | {
+            "minutes_below": _minutes(held_s[self._is_below].sum()),
+            "minutes_above": _minutes(held_s[self._is_above].sum()),
+            "first": show_time(first_s, self._zone),
+            "last": show_time(last_s, self._zone),
+            "zone": str(self._zone) if self._zone else None,
+            "period_s": usual and round(usual.period_s, 3),
+            "gap_after_s": usual and round(usual.gap_after_s, 3),
+            "rates": self._rates() if len(self._paces) > 1 else [],
+            "repeated_times": int(np.count_nonzero(starts_s[1:] == starts_s[:-1])),
+            "days": [self._day(day) for day in self._dates()],
+            "excursions": [excursion for _, _, excursion in self._excursions],
+            "gaps": [Span(*self._span(start_s, end_s)) for start_s, _, end_s in self._gaps_s.T],
+            "recomputed": self._recomputed_spans(),
+        }
 
-    def _excursions(
+    def _find_gaps(self) -> Floats:
+        """Three rows: the reading before each gap, when it stops standing, and the next reading.
+
+        Where a series starts or ends with a failed probe, its first or last sample stands in.
+        """
+        before_s = np.append(self._first_s, self._starts_s)
+        opens_s = np.append(self._first_s, self._ends_s)
+        after_s = np.append(self._starts_s, self._last_s)
+        is_gap = opens_s < after_s
+        is_gap[-1] = not self._starts_s.size or self._last_s > self._starts_s[-1]
+        return np.array([times_s[is_gap] for times_s in (before_s, opens_s, after_s)])
+
+    def _find_excursions(
         self, side: Literal["below", "above"], is_out: Flags
     ) -> list[tuple[float, float, RecordedExcursion]]:
-        rows = np.flatnonzero(is_out)
-        back_in_range_s = self.starts_s[rows[1:]] - self.ends_s[rows[:-1]]
+        if not (rows := np.flatnonzero(is_out)).size:
+            return []
+        back_in_range_s = self._starts_s[rows[1:]] - self._ends_s[rows[:-1]]
         found = []
         for own in np.split(rows, np.flatnonzero(back_in_range_s >= _EXCURSION_ENDS_AFTER_S) + 1):
-            if own.size:
-                start_s, end_s = self.starts_s[own[0]], self.ends_s[own[-1]]
-                start, end, _ = self.span(start_s, end_s)
-                minutes = _minutes((self.ends_s[own] - self.starts_s[own]).sum())
-                peak = self.celsius[own].min() if side == "below" else self.celsius[own].max()
-                found.append(
-                    (start_s, end_s, RecordedExcursion(start, end, minutes, side, _degrees(peak)))
-                )
+            start_s, end_s = self._starts_s[own[0]], self._ends_s[own[-1]]
+            start, end, _ = self._span(start_s, end_s)
+            minutes = _minutes((self._ends_s[own] - self._starts_s[own]).sum())
+            values = self._values[own]
+            peak = _rounded(values.min() if side == "below" else values.max(), self._channel)
+            celsius = peak if self._channel.unit == CELSIUS else None
+            found.append(
+                (start_s, end_s, RecordedExcursion(start, end, minutes, side, peak, celsius))
+            )
         return found
 
-    def span(self, start_s: float, end_s: float) -> tuple[str, str, float]:
+    def _span(self, start_s: float, end_s: float) -> tuple[str, str, float]:
         start, end = show_time(start_s, self._zone), show_time(end_s, self._zone)
         return start, end, _minutes(end_s - start_s)
 
-    def recomputed_spans(self) -> list[Span] | None:
+    def _rates(self) -> list[Rate]:
+        return [
+            Rate(
+                *self._span(self._starts_s[pace.first], self._starts_s[pace.end]),
+                round(pace.period_s, 3),
+                round(pace.gap_after_s, 3),
+            )
+            for pace in self._paces
+        ]
+
+    def _recomputed_spans(self) -> list[Span] | None:
         if self._recomputed is None:
             return None
         return [
-            Span(*self.span(self.starts_s[first], self.starts_s[last]))
+            Span(*self._span(self._starts_s[first], self._starts_s[last]))
             for first, last in zip(*_runs(self._recomputed), strict=True)
         ]
 
-    def dates(self) -> list[date]:
-        dates = [self._date(self.starts_s[0])]
-        while True:
-            row = np.searchsorted(self.starts_s, self._midnight_s(dates[-1] + timedelta(1)))
-            if row == self.starts_s.size:
-                return dates
-            ahead = (self._date(self.starts_s[row]) - dates[-1]).days
+    def _dates(self) -> list[date]:
+        dates = [self._date(self._first_s)]
+        while (midnight_s := self._midnight_s(dates[-1] + timedelta(1))) <= self._last_s:
+            next_s = min(
+                times_s[row]
+                for times_s in (self._starts_s, self._failed_s)
+                if (row := np.searchsorted(times_s, midnight_s)) < times_s.size
+            )
+            ahead = (self._date(next_s) - dates[-1]).days
             steps = range(1, ahead + 1) if ahead <= _MOST_EMPTY_DAYS else [ahead]
             dates += [dates[-1] + timedelta(step) for step in steps]
+        return dates
 
-    def day(self, day: date) -> Day:
+    def _day(self, day: date) -> Day:
         from_s, to_s = self._midnight_s(day), self._midnight_s(day + timedelta(1))
-        first, end = np.searchsorted(self.starts_s, (from_s, to_s))
+        first, end = np.searchsorted(self._starts_s, (from_s, to_s))
         taken, standing = slice(first, end), slice(max(first - 1, 0), end)
-        held_s = np.maximum(
-            np.minimum(self.ends_s[standing], to_s) - np.maximum(self.starts_s[standing], from_s), 0
-        )
-        rows = self.before_gaps
-        gaps = int(((self.ends_s[rows] < to_s) & (self.starts_s[rows + 1] > from_s)).sum())
-        has_readings = end > first
+        ends_s = np.minimum(self._ends_s[standing], to_s)
+        held_s = np.maximum(ends_s - np.maximum(self._starts_s[standing], from_s), 0)
+        _, opens_s, closes_s = self._gaps_s
+        is_today = (opens_s < to_s) & ((closes_s > from_s) | (opens_s >= from_s))
+        gaps, covered_s = int(is_today.sum()), float(held_s.sum())
+        period_s = next((pace.period_s for pace in self._paces if pace.end >= first), 0)
         return Day(
-            day,
-            int(end - first),
-            _degrees(self.celsius[taken].min()) if has_readings else None,
-            _degrees(self.celsius[taken].max()) if has_readings else None,
-            mean_kinetic_celsius(self.celsius[standing], held_s) if has_readings else None,
-            _minutes(held_s[self.is_below[standing]].sum()),
-            _minutes(held_s[self.is_above[standing]].sum()),
-            sum(
-                1
-                for start, stop, _ in self.excursions
-                if start < to_s and (stop > from_s or start == from_s)
+            **_figures(self._channel, self._values[taken], self._values[standing], held_s),
+            minutes_below=_minutes(held_s[self._is_below[standing]].sum()),
+            minutes_above=_minutes(held_s[self._is_above[standing]].sum()),
+            date=day,
+            excursions=sum(
+                bool(start < to_s and (stop > from_s or start == from_s))
+                for start, stop, _ in self._excursions
             ),
-            gaps,
-            round(float(held_s.sum()) / (to_s - from_s), 5),
-            bool(not gaps and to_s - from_s - held_s.sum() < (self.period_s or 0)),
-            None if self._recomputed is None else int(self._recomputed[taken].sum()),
+            gaps=gaps,
+            coverage=round(covered_s / (to_s - from_s), 5),
+            complete=not gaps and to_s - from_s - covered_s < period_s,
+            recomputed_times=None
+            if self._recomputed is None
+            else int(self._recomputed[taken].sum()),
         )
 
     def _date(self, seconds: float) -> date:
