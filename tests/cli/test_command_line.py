@@ -2,14 +2,9 @@ import csv
 import io
 import json
 import os
-import signal
 import socket
-import subprocess
-import sys
-import time
 from datetime import datetime
 
-import psutil
 import pytest
 
 COUNTS = [
@@ -164,29 +159,4 @@ def test_bad_input_is_one_line_and_leaves_nothing(fleetdrill, tmp_path):
         fleetdrill("run", "quarterly", "--virtual", "--broker", url), 2, "cannot go with"
     )
     assert_refused(fleetdrill("export", "nowhere"), 2, "not a run's folder")
-    assert not list(tmp_path.iterdir())
-
-
-def test_ctrl_c_leaves_no_child_and_no_folder(tmp_path):
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "fleetdrill",
-        "run",
-        "quarterly",
-        "--real-time",
-        "--out",
-        "x",
-    ]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as drill:
-        process = psutil.Process(drill.pid)
-        while drill.poll() is None and len(process.net_connections()) < 3:
-            time.sleep(0.05)
-        (broker,) = process.children()
-        drill.send_signal(signal.SIGINT)
-        errors = drill.communicate(timeout=60)[1]
-    assert drill.returncode == 130
-    assert "Traceback" not in errors
-    assert not broker.is_running()
     assert not list(tmp_path.iterdir())

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.checks.verdict import at_most
+from fleetdrill.checks.verdict import Clause
 from fleetdrill.reports.axes import duration_axis, listed_axis, number_axis
 from fleetdrill.reports.charts import thinned
 from fleetdrill.reports.clauses import show_limit, show_measured
@@ -33,5 +33,5 @@ def test_a_listed_axis_shows_at_least_one_label_and_no_more_than_fit(labels):
 
 
 def test_a_narrow_miss_is_not_rounded_onto_its_limit():
-    clause = at_most("history_within", 4 * 3600, 4 * 3600 + 7.5)
+    clause = Clause("history_within", "fail", 4 * 3600, 4 * 3600 + 7.5)
     assert (show_limit(clause), show_measured(clause)) == ("≤ 4 h", "14,407.5 s")

@@ -45,12 +45,13 @@ def test_terminal_and_page_show_both_runs(
 def test_a_store_that_was_not_seen_gives_no_figures(fleetdrill, passing_run, tmp_path):
     file = shutil.copytree(passing_run, tmp_path / "theirs") / "result.json"
     result = json.loads(file.read_text())
-    result["scenario"]["outside"] = {}
-    result["metrics"]["stale_alarms"] = None
+    result["metrics"] |= dict.fromkeys(("readings_stored", "stale_alarms", "peak_lag_s"))
     file.write_text(json.dumps(result))
     done = fleetdrill("compare", passing_run, "theirs", "--out", "both")
     assert ["Stale", "alarms", "0", "–"] in [line.split() for line in done.stdout.splitlines()]
-    assert "<svg" not in (tmp_path / "both" / "report.html").read_text("utf-8")
+    page = (tmp_path / "both" / "report.html").read_text("utf-8")
+    assert "Messages a second" in page
+    assert "Readings not yet stored" not in page
 
 
 def test_a_run_does_not_differ_from_itself(fleetdrill, passing_run):

@@ -2,12 +2,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fleetdrill.checks.verdict import at_most, overall
+from fleetdrill.checks.verdict import Clause, overall
 from fleetdrill.errors import BadInput
 from fleetdrill.reports.junit import Suite, write_junit
 
-PASSED, FAILED = at_most("kept", 60, 5), at_most("broken", 60, 90, "dev-000007")
-UNDECIDED, OFF = at_most("unmeasured", 60, None), at_most("off", None, 5)
+PASSED = Clause("live_within", "pass", 60, 5, tested_by="8 h drill")
+FAILED = Clause("history_within", "fail", 60, 90, "dev-000007", tested_by="72 h trial")
+UNDECIDED = Clause("timestamps", "inconclusive", 60, None)
+OFF = Clause("power_cut_loss", "not_checked", None, 5)
 
 
 def written(folder, *clauses, name="depot"):
@@ -20,15 +22,22 @@ def test_each_verdict_has_its_element(tmp_path):
     root = written(tmp_path, PASSED, FAILED, UNDECIDED, OFF)
     assert {case.get("name"): case[0].tag for case in root.iter("testcase")} == {
         "verdict": "failure",
-        "kept": "system-out",
-        "broken": "failure",
-        "unmeasured": "error",
-        "off": "skipped",
+        "live_within": "system-out",
+        "history_within": "failure",
+        "timestamps": "error",
+        "power_cut_loss": "skipped",
     }
     for element in (root, root[0]):
         counts = [element.get(name) for name in ("tests", "failures", "errors", "skipped")]
         assert counts == ["5", "2", "1", "1"]
-    assert "dev-000007" in root.find(".//*[@name='broken']/failure").get("message")
+    assert root.find(".//*[@name='history_within']/failure").get("message") == (
+        "fail: measured 90 s in the 72 h trial, limit ≤ 60 s, worst on dev-000007"
+    )
+
+
+def test_the_verdicts_case_has_the_caveats(tmp_path):
+    file = write_junit([Suite("depot", "pass", [PASSED], ["not vouched for"])], tmp_path)
+    assert "not vouched for" in ElementTree.parse(file).find(".//*[@name='verdict']/*").text
 
 
 @pytest.mark.parametrize(

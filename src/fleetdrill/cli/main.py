@@ -1,5 +1,6 @@
 """The `fleetdrill` command. Each module of `commands` adds its own subcommands."""
 
+import errno
 import gc
 import importlib
 import os
@@ -105,6 +106,16 @@ def _is_interruption(error: BaseException | None) -> bool:
     return error is not None
 
 
+def _message(error: BaseException) -> str | None:
+    """None for an error that is our own fault."""
+    if isinstance(error, FleetdrillError):
+        return str(error)
+    # Of a scratch file, DuckDB's perhaps. A result's folder is named where it is written.
+    if (no_room := os.strerror(errno.ENOSPC)) in str(error):
+        return f"{no_room}; free some, or set TMPDIR to a folder that has room"
+    return str(error) if isinstance(error, OSError) else None
+
+
 def _run_command() -> int | str | None:
     """The exit code."""
     try:
@@ -114,8 +125,8 @@ def _run_command() -> int | str | None:
     except BaseException as error:
         if _is_interruption(error):
             return _INTERRUPTED
-        if isinstance(error, FleetdrillError | OSError):
-            print(escaped(f"fleetdrill: {error}"), file=sys.stderr)
+        if message := _message(error):
+            print(escaped(f"fleetdrill: {message}"), file=sys.stderr)
         else:
             sys.excepthook(type(error), error, error.__traceback__)
         # Python's own exit code, 1, would read as "a clause failed".

@@ -11,7 +11,7 @@ from fleetdrill.checks.result import Result
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.cli.terminal import console, plain_table, print_lines, print_verdict, verdict_text
 from fleetdrill.reports.figures import show_metric
-from fleetdrill.reports.findings import describe_channel, describe_finding
+from fleetdrill.reports.findings import describe_channels, describe_finding
 from fleetdrill.reports.page import counted
 
 _MOST_SHOWN_OF_A_KIND = 5
@@ -108,4 +108,4 @@ def _channels(result: Result) -> Iterator[str]:
         if channel.name != str(number)
     )
     if named:
-        yield f"{'Channels':10}{', '.join(map(describe_channel, named))}"
+        yield f"{'Channels':10}{describe_channels(named)}"

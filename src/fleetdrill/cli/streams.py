@@ -6,6 +6,8 @@ import re
 import sys
 from typing import Any, TextIO
 
+from fleetdrill.errors import CouldNotRun
+
 # With the line separators, and the marks that reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -30,7 +32,7 @@ class _Descriptor(io.FileIO):
         except OSError as error:
             self._has_failed = True
             if not isinstance(error, self._harmless):
-                raise OSError(f"cannot write to standard output: {error.strerror}") from None
+                raise CouldNotRun(f"cannot write to standard output: {error.strerror}") from None
         return len(data)
 
 

@@ -35,15 +35,12 @@ def tally(clauses: Sequence[Clause]) -> str:
     return f"Of {counted(len(clauses), 'clause')}: {'; '.join(parts)}."
 
 
-def headline(verdict: Verdict, clauses: Sequence[Clause], caveats: Sequence[str] = ()) -> str:
-    caution = " This is not a pass." if verdict == "inconclusive" else ""
-    return tally(clauses) + caution + (f" Scope: {'; '.join(caveats)}." if caveats else "")
-
-
 def verdict_banner(
     verdict: Verdict, clauses: Sequence[Clause], caveats: Sequence[str] = (), lead: str = ""
 ) -> Banner:
-    return Banner(verdict, lead + headline(verdict, clauses, caveats))
+    caution = " This is not a pass." if verdict == "inconclusive" else ""
+    scope = f"Scope: {'; '.join(caveats)}." if caveats else ""
+    return Banner(verdict, lead + tally(clauses) + caution, scope)
 
 
 def clause_cell(name: str, *details: str) -> Cell:

@@ -1,5 +1,8 @@
 """The readings that went wrong, with each value in its channel's unit."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.result import Result
 from fleetdrill.reports.page import Cell, Section, counted, tables
@@ -14,12 +17,22 @@ def show_value(value: float | None, unit: str) -> str:
     return "" if value is None else f"{value:.7g} {show_unit(unit)}".rstrip()
 
 
-def describe_channel(channel: Channel) -> str:
-    """As in "air (°C, allowed 2 to 8)"."""
+def _unit_and_range(channel: Channel) -> str:
     low, high = (show_value(limit, "") for limit in (channel.low, channel.high))
     allowed = f"{low} to {high}" if low and high else f"from {low}" if low else f"up to {high}"
-    about = filter(None, (show_unit(channel.unit), (low or high) and f"allowed {allowed}"))
-    return f"{channel.name} ({', '.join(about)})".removesuffix(" ()")
+    return ", ".join(
+        filter(None, (show_unit(channel.unit), (low or high) and f"allowed {allowed}"))
+    )
+
+
+def describe_channels(channels: Iterable[Channel]) -> str:
+    """As in "air, product (°C, allowed 2 to 8); door"."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for channel in channels:
+        alike[_unit_and_range(channel)].append(channel.name)
+    return "; ".join(
+        ", ".join(names) + (f" ({about})" if about else "") for about, names in alike.items()
+    )
 
 
 def _unit(finding: Finding, result: Result) -> str:

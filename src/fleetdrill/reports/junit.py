@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fleetdrill.checks.run_folder import JUNIT
 from fleetdrill.checks.verdict import Clause, Verdict
-from fleetdrill.reports.clauses import describe_clause, headline
+from fleetdrill.reports.clauses import describe_clause, verdict_banner
 from fleetdrill.reports.new_file import write_new
 
 _TAGS = {"fail": "failure", "inconclusive": "error", "not_checked": "skipped"}
@@ -30,7 +30,8 @@ def write_junit(suites: Iterable[Suite], folder: Path) -> Path:
         parent = SubElement(root, "testsuite", name=suite.name)
         cases = [(each.name, each.verdict, describe_clause(each)) for each in suite.clauses]
         # With every clause skipped, only the verdict's own case stops the pipeline.
-        whole = "verdict", suite.verdict, headline(suite.verdict, suite.clauses, suite.caveats)
+        _, text, scope = verdict_banner(suite.verdict, suite.clauses, suite.caveats)
+        whole = "verdict", suite.verdict, f"{text} {scope}".rstrip()
         for name, verdict, message in [whole, *cases]:
             case = SubElement(parent, "testcase", classname=suite.name, name=name)
             if verdict == "pass":

@@ -51,6 +51,7 @@ class Section(NamedTuple):
 class Banner(NamedTuple):
     verdict: ClauseVerdict | None
     text: str
+    scope: str = ""
 
 
 class HtmlPage(NamedTuple):

@@ -8,7 +8,7 @@ from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.verdict import overall
 from fleetdrill.reports.clauses import names_with, unmet_cell
-from fleetdrill.reports.findings import describe_channel
+from fleetdrill.reports.findings import describe_channels
 from fleetdrill.reports.page import Cell, Section, counted, tables
 from fleetdrill.units import parse_duration, show_duration
 
@@ -57,9 +57,8 @@ def _fault(fault: dict[str, Any]) -> str:
     elif devices is not None:
         devices = counted(len(devices) if isinstance(devices, list) else devices, "device")
     parts = (
-        fault["kind"].replace("_", " ").capitalize(),
+        f"After {at}: {fault['kind'].replace('_', ' ')}",
         f" of {lasts}" if parse_duration(fault["lasts"]) else "",
-        f", {at} into the drill",
         f", {fault['times']:,} times" if fault["times"] > 1 else "",
         f", on {devices}" if devices else "",
         f", in the group {group}" if group else "",
@@ -69,12 +68,16 @@ def _fault(fault: dict[str, Any]) -> str:
 
 def _what_was_played(result: Result) -> Iterator[str]:
     devices, lasted_s = _devices(result), result.metrics.duration_s
-    lasted = f" for {show_duration(round(lasted_s))} of drill time" if lasted_s else ""
-    route = "with no broker" if result.transport == "virtual" else f"over MQTT ({result.transport})"
-    yield f"{devices} were drilled{lasted}, {route}."
+    lasted = f", for {show_duration(round(lasted_s))} on the drill's clock" if lasted_s else ""
+    route = (
+        "with a simulated broker"
+        if result.transport == "virtual"
+        else f"over MQTT ({result.transport})"
+    )
+    yield f"{devices}{lasted}, {route}."
     for group, channels in result.channels.items():
         whose = f" of the group {group}" if len(result.channels) > 1 else ""
-        yield f"Channels{whose}: {', '.join(map(describe_channel, channels))}."
+        yield f"Channels{whose}: {describe_channels(channels)}."
     faults = result.scenario.get("faults", [])
     yield from map(_fault, faults[:_MOST_FAULTS])
     if len(faults) > _MOST_FAULTS:

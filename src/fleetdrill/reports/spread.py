@@ -31,6 +31,11 @@ def _waits_s(run: RunRecord, rule: Rule) -> Floats:
     return np.sort(np.where(np.isnan(waits_s), np.inf, waits_s))
 
 
+def _label(rule: Rule) -> str:
+    """In quotes, since the chart may show that it is not so."""
+    return f"“{rule.promise}”"
+
+
 def _rising(label: str, colour: str, at_s: Floats, shares: Floats, axis: Axis) -> Trace:
     """A line that steps up by a share at each of these moments, which are in order."""
     levels = np.r_[0, shares.cumsum()].repeat(2) * 100
@@ -58,13 +63,13 @@ def _devices_chart(rule: Rule, waits: Sequence[tuple[RunRecord, Floats]]) -> Cha
         for at_s in sorted(limits_s)
     ]
     caption = "Share of the devices that were cut off, by time since their return"
-    return draw(rule.promise, caption, axis, _SHARE_AXIS, traces)
+    return draw(_label(rule), caption, axis, _SHARE_AXIS, traces)
 
 
 def _row(rule: Rule, run: RunRecord, waits_s: Floats) -> list[str]:
     picked = np.percentile(waits_s, list(_PERCENTILES.values()), method="inverted_cdf").tolist()
     return [
-        ", ".join(filter(None, (rule.promise, run.label))),
+        ", ".join(filter(None, (_label(rule), run.label))),
         *("not seen" if np.isinf(wait_s) else show_duration(wait_s) for wait_s in picked),
         f"{np.isinf(waits_s).sum():,} of {len(waits_s):,}",
     ]

@@ -61,8 +61,9 @@ def run(
     route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
     files = [*hashed("scenario", Path(scenario)), *hashed("plugin", *plugin or ())]
     folder = out or default_folder(source.name)
+    progress = DrillProgress(takes_real_time=real_time or "outside" in source.table)
     # What a plugin prints must not mix with the result.
-    with redirect_stdout(sys.stderr), DrillProgress() as progress:
+    with redirect_stdout(sys.stderr), progress:
         plugins = None
         if plugin:
             from fleetdrill.drills.plugins import load_plugins

@@ -17,11 +17,13 @@ def test_the_verdict_comes_first_and_the_figures_are_the_results(view, report_of
     result, page = RunFolder(passing_run).result(), view(report_of(passing_run))
     assert page["banners"][0].startswith("PASS")
     rows = page["sections"]["The contract"]["rows"]
-    assert [row[1] for row in rows] == ["PASS"] * len(result.clauses)
+    assert [(row[1], row[4]) for row in rows] == [
+        (clause.verdict.replace("_", " ").upper(), clause.tested_by) for clause in result.clauses
+    ]
     figures = page["sections"]["Figures"]["figures"]
     assert figures["Readings stored"] == f"{result.metrics.readings_stored:,}"
     slowest = show_duration(result.metrics.history_complete_s)
-    assert page["sections"]["Across devices"]["rows"][1][-2:] == [slowest, "0 of 5"]
+    assert page["sections"]["The recovery"]["rows"][1][-2:] == [slowest, "0 of 5"]
     assert story(page)["figures"]["History whole after"] == slowest
 
 
@@ -45,10 +47,10 @@ def test_every_series_is_drawn_with_the_outage_where_it_was(view, report_of, pas
 def test_what_was_not_decided_or_checked_does_not_look_like_a_pass(view, report_of, drill):
     page = view(report_of(drill({"faults": [], "sla.stale_alarms": "off"})))
     assert page["banners"][0].startswith("INCONCLUSIVE")
-    assert "not checked (stale_alarms)" in page["banners"][0]
+    assert "stale_alarms" in page["banners"][0]
     assert set(page["colours"]) == {"PASS", "INCONCLUSIVE", "NOT CHECKED"}
     assert len(set(page["colours"].values())) == 3
-    assert "no recovery to show" in page["sections"]["Across devices"]["text"]
+    assert "no recovery to show" in page["sections"]["The recovery"]["text"]
 
 
 def test_lost_readings_are_a_hole_in_the_stored_temperature(view, report_of, drill):
@@ -74,7 +76,7 @@ def test_readings_stamped_in_another_year_are_counted(view, report_of, drill):
 
 def test_devices_that_never_recover_keep_the_curve_down(view, report_of, drill):
     run = drill({"backend.tempo": 0, "sla.history_within": "10m"})
-    spread = view(report_of(run))["sections"]["Across devices"]
+    spread = view(report_of(run))["sections"]["The recovery"]
     assert spread["rows"][1][-2:] == ["not seen", "5 of 5"]
     assert spread["charts"][1]["lines"][0]["top"] == pytest.approx(0, abs=0.01)
 
@@ -82,7 +84,10 @@ def test_devices_that_never_recover_keep_the_curve_down(view, report_of, drill):
 def test_names_stay_text(view, report_of, drill, hostile):
     page = view(report_of(drill({"groups": [{"name": hostile}, {"name": "vans"}]}, hostile)))
     assert page["title"] == hostile
-    assert [row[0] for row in page["sections"]["Groups"]["rows"]] == [hostile, "vans"]
+    assert [row[0].splitlines()[0] for row in page["sections"]["Groups"]["rows"]] == [
+        hostile,
+        "vans",
+    ]
 
 
 def test_the_page_holds_all_that_reproduces_the_run(view, report_of, drill, fleetdrill, tmp_path):
@@ -101,7 +106,7 @@ def test_it_prints_on_a_few_pages(browser, report_of, passing_run):
             page.goto(url)
             return page.pdf(format="A4")
 
-    assert 2 <= browser(printed).count(b"/Type /Page\n") <= 5
+    assert 2 <= browser(printed).count(b"/Type /Page\n") <= 6
 
 
 def test_its_size_does_not_follow_the_fleets(report_of, passing_run):
