@@ -42,11 +42,11 @@ def passing_run(drill):
 def report_of(tmp_path_factory):
     """Writes a run's report into a new folder."""
 
-    def write(run_dir, details=None):
+    def write(run_dir, details=None, result=None):
         run, folder = RunFolder(run_dir), tmp_path_factory.mktemp("report")
         reports = shutil.ignore_patterns(REPORT, JUNIT)
         shutil.copytree(run_dir, folder, ignore=reports, dirs_exist_ok=True)
-        write_report(Outcome(run.result(), details or run.details()), folder)
+        write_report(Outcome(result or run.result(), details or run.details()), folder)
         return folder
 
     return write

@@ -28,6 +28,7 @@
   });
   return {
     title: document.querySelector("h1").innerText,
+    byline: document.querySelector(".byline")?.innerText,
     banners: all(document, ".banner").map((banner) => banner.innerText),
     colours: Object.fromEntries(all(document, "td .badge").map((b) => [b.innerText, getComputedStyle(b).color])),
     sections: Object.fromEntries(all(document, "section").map((part) => [part.firstElementChild.innerText, section(part)])),

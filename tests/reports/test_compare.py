@@ -1,7 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
+
+from fleetdrill.checks.run_folder import RunFolder
+
+RELEASED = Path(__file__).parent / "written_by_0.1.1"
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +57,31 @@ def test_a_store_that_was_not_seen_gives_no_figures(fleetdrill, passing_run, tmp
     page = (tmp_path / "both" / "report.html").read_text("utf-8")
     assert "Messages a second" in page
     assert "Readings not yet stored" not in page
+
+
+@pytest.mark.parametrize("kind", ["audit", "sla"])
+def test_a_result_of_an_earlier_release_stands_beside_a_run(fleetdrill, passing_run, kind):
+    then = json.loads((RELEASED / kind / "result.json").read_text())
+    comparison = json.loads(fleetdrill("compare", RELEASED / kind, passing_run, "--json").stdout)
+    side = comparison["runs"][0]
+    assert (side["kind"], side["verdict"]) == (kind, "fail")
+    assert side["clauses"] == [clause | {"tested_by": ""} for clause in then["clauses"]]
+    assert side["metrics"].items() >= {m for m in then["metrics"].items() if m[1] is not None}
+    assert comparison["differences"] == []
+
+
+def test_an_earlier_releases_findings_and_customers_are_kept():
+    (finding,) = RunFolder(RELEASED / "audit").result().findings
+    assert (finding.kind, finding.value, finding.readings) == ("lost", 3.1875, 1)
+    sla = RunFolder(RELEASED / "sla").result()
+    assert {each.customer: each.verdict for each in sla.customers}["Dairy"] == "fail"
+    assert {problem.device for problem in sla.problems} == {"dev-000001"}
+
+
+def test_only_a_drills_folder_can_be_exported(fleetdrill):
+    done = fleetdrill("export", RELEASED / "sla")
+    assert done.returncode == 2
+    assert "written by `sla`" in done.stderr
 
 
 def test_a_run_does_not_differ_from_itself(fleetdrill, passing_run):

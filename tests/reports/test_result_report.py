@@ -1,10 +1,17 @@
+import hashlib
 import json
 import shlex
+from datetime import datetime
 
 import pytest
 from msgspec.structs import replace
 
+from fleetdrill.checks.clauses import RULES
+from fleetdrill.checks.contract import Contract
+from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.run_folder import RunFolder
+from fleetdrill.checks.verdict import Clause
+from fleetdrill.reports.clauses import terms_of
 from fleetdrill.reports.page import REPORT
 from fleetdrill.units import show_duration
 
@@ -25,6 +32,53 @@ def test_the_verdict_comes_first_and_the_figures_are_the_results(view, report_of
     slowest = show_duration(result.metrics.history_complete_s)
     assert page["sections"]["The recovery"]["rows"][1][-2:] == [slowest, "0 of 5"]
     assert story(page)["figures"]["History whole after"] == slowest
+
+
+def test_the_document_says_for_whom_and_from_which_files(fleetdrill, view, hostile, tmp_path):
+    files = {
+        "depot.toml": 'fleet = {devices = 1, trace = "air.csv"}\nsla.no_loss_for = "1h"\n'
+        'faults = [{kind = "outage", lasts = "20m"}]',
+        "air.csv": "celsius\n4\n5\n",
+        "policy.py": "def drain_delay_s(backlog):\n    return 1\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    options = "--plugin=policy.py", "--title", hostile, "--customer", hostile, "--out=run"
+    result = json.loads(fleetdrill("run", "depot.toml", "--virtual", "--json", *options).stdout)
+    page, day = view(tmp_path / "run"), datetime.fromisoformat(result["made_at"])
+    assert page["title"] == hostile
+    assert page["byline"] == f"Prepared for {hostile} · {day.day} {day:%B %Y}"
+    hashes = {name.split("\n")[1]: sha for name, sha in page["sections"]["The inputs"]["rows"]}
+    paths = [tmp_path / name for name in (*files, "run/scenario.toml")]
+    assert hashes == {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    assert "an outage of up to 1 h" in page["sections"]["The contract"]["rows"][0][0]
+    assert "After 10 min: outage of 20 min." in page["sections"]["What was tested"]["text"]
+    assert "--plugin policy.py" in page["sections"]["Reproduce this drill"]["listings"][0]
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_each_clause_is_a_sentence_with_its_own_figures(name):
+    loose = {"peak_messages_per_s": 9, "peak_lag": "9s", "live_latency": "9s"}
+    contract = Contract.model_validate(loose).model_dump()
+    other = {key: "77s" if isinstance(value, str) else 77 for key, value in contract.items()}
+    assert "77" in terms_of(name, other)
+    assert "77" not in terms_of(name, contract)
+    assert " 0 " not in terms_of(name, contract)
+
+
+def test_the_story_does_not_pass_for_a_trials_failure(view, report_of, passing_run):
+    result, details = RunFolder(passing_run).outcome()
+    slowest = max(details.devices, key=lambda device: device.history_complete_s)
+    namesake = next(device.device for device in details.devices if device is not slowest)
+    failed = Clause("no_loss", "fail", 0, 7, namesake, "count", tested_by="72 h trial")
+    result.clauses[0], result.verdict, result.caveats = failed, "fail", ["not vouched for"]
+    result.trials = [TrialResult("dark for 72 h", 3, [failed], {})]
+    page = view(report_of(passing_run, result=result))
+    assert "not vouched for" in page["banners"][0]
+    assert page["sections"]["The contract"]["rows"][0][4:] == ["72 h trial", namesake]
+    assert page["sections"]["Trials"]["rows"][0][:3] == ["Dark for 72 h", "FAIL", "3"]
+    told = page["sections"][f"The worst device: {slowest.device}"]["text"]
+    assert "from the 72 h trial, which is not shown here" in told
 
 
 def test_every_series_is_drawn_with_the_outage_where_it_was(view, report_of, passing_run):

@@ -8,7 +8,7 @@ import msgspec
 from rich import box
 from rich.console import Console
 from rich.segment import Segment
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, overall
@@ -56,9 +56,9 @@ def verdict_text(verdict: ClauseVerdict) -> Text:
 
 
 def plain_table(*headers: str) -> Table:
-    return _OneLineCells(
-        *map(escaped, headers), box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False
-    )
+    """On a narrow terminal a long name is folded, since cut short it could be another's."""
+    columns = (Column(escaped(header), overflow="fold") for header in headers)
+    return _OneLineCells(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
 
 
 def print_verdict(title: str, clauses: Sequence[Clause]) -> None:
