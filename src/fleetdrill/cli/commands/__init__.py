@@ -5,6 +5,16 @@ from typing import Annotated
 
 import typer
 
+
+def _as_text(given: str) -> str:
+    """A terminal in another encoding hands over bytes that no report can hold."""
+    try:
+        given.encode()
+    except UnicodeEncodeError:
+        raise typer.BadParameter("it is not UTF-8 text") from None
+    return given
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a built-in scenario's name.")
@@ -20,7 +30,13 @@ Out = Annotated[
 FleetId = Annotated[
     str | None, typer.Option(metavar="ID", help="Which fleet or run, if the store holds several.")
 ]
-Title = Annotated[str, typer.Option(metavar="TEXT", help="The report's title.", show_default=False)]
+Title = Annotated[
+    str,
+    typer.Option(metavar="TEXT", callback=_as_text, help="The report's title.", show_default=False),
+]
 Customer = Annotated[
-    str, typer.Option(metavar="TEXT", help="Whom the report is for.", show_default=False)
+    str,
+    typer.Option(
+        metavar="TEXT", callback=_as_text, help="Whom the report is for.", show_default=False
+    ),
 ]
