@@ -75,6 +75,8 @@ class _Route(Struct, gc=False):
     device: str  # empty if the topic holds no valid id
     stream: str
     last_anchor: Anchor | None = None
+    # The boot and the anchor of the last sighting.
+    sighted: tuple[int, Anchor | None] | None = None
 
 
 class Backend:
@@ -237,7 +239,13 @@ class Backend:
         live, batch, device = decode_live(payload), self.inbox.open_batch, route.device
         limits, now_s = self._channels[device], self._utc_s()
         self._listeners.on_live(device, live)
-        batch.live.append((device, live.generation, live_row(live, payload, now_s)))
+        row = live_row(live, payload, now_s)
+        batch.live.append((device, live.generation, row))
+        anchor = live.anchor
+        # A sample from before the sync was held back, so its arrival says nothing of its time.
+        if route.sighted != (live.boot, anchor) and (not anchor or anchor.mono_ms <= live.mono_ms):
+            route.sighted = live.boot, anchor
+            batch.sightings.append((device, live.generation, (live.boot, live.mono_ms, row[4])))
         if live.anchor and route.last_anchor != live.anchor:
             route.last_anchor = live.anchor
             batch.anchors.append(((device, live.generation), live.boot, live.anchor))

@@ -1,6 +1,6 @@
 """What a store is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -76,6 +76,12 @@ class SetAside(NamedTuple):
 LiveRow = tuple[int, int, int, int, float, bytes, int, int, float, bytes]
 
 
+# The boot, counter, UTC and error of an anchor, and when it was stored, if that is known.
+StoredAnchor = tuple[int, int, int, int, float | None]
+# The boot and counter of a live message, and when it arrived.
+Sighting = tuple[int, int, float]
+
+
 class Batch(Struct):
     """Everything that one transaction writes."""
 
@@ -91,6 +97,7 @@ class Batch(Struct):
     # Events that no row of the ledger stands for.
     notices: tuple[Notice, ...] = ()
     channels: dict[str, tuple[Channel, ...]] = {}
+    sightings: list[tuple[str, int, Sighting]] = []
 
 
 def readable_block(payload: bytes) -> Block | None:
@@ -119,3 +126,7 @@ class StreamLedger(NamedTuple):
     gaps: list[Gap]
     segments: list[ExcursionSegment]
     hello: Hello | None
+    # What the anchors are checked against: when each was stored, and when live messages came.
+    anchors_stored_at_s: Sequence[float | None] = ()
+    sightings: Sequence[Sighting] = ()
+    numbered_from: int = 0

@@ -2,8 +2,8 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from itertools import groupby, zip_longest
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from fleetdrill.backend.anchors import clock_points
 from fleetdrill.backend.excursions import StoredExcursion, merge_segments
-from fleetdrill.backend.ledger import FleetSettings, LiveRow, StreamLedger
-from fleetdrill.backend.timestamps import BootClock, BootEvidence, BootId, Seconds, boot_clocks
+from fleetdrill.backend.ledger import FleetSettings, LiveRow, Sighting, StoredAnchor, StreamLedger
+from fleetdrill.backend.timestamps import BootClock, BootId, Seconds
+from fleetdrill.backend.unsynced import Boot, outline_of, unsynced_points
 from fleetdrill.wire.blocks import Block, block_values, decode_block
-from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, WireError
+from fleetdrill.wire.messages import MAX_CHANNELS, WireError
 
 Indices = NDArray[np.int64]
 # A message or run: its count of rows; how far apart they are in samples, ms and seconds of arrival;
@@ -90,17 +92,15 @@ class _Rows(NamedTuple):
     values: NDArray[np.float64]
 
 
-class _Messages(Struct):
-    """What is stored of one boot."""
+class BootMessages(Struct):
+    """What is stored of one boot. Each block comes with the time of its storing."""
 
-    blocks: list[Block] = []
-    blocks_stored_at_s: list[float] = []
+    blocks: list[tuple[Block, float]] = []
     live: list[LiveRow] = []
 
 
 def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> DeviceHistory:
-    messages: defaultdict[BootId, _Messages] = defaultdict(_Messages)
-    anchors: defaultdict[BootId, list[Anchor]] = defaultdict(list)
+    messages: defaultdict[BootId, BootMessages] = defaultdict(BootMessages)
     block_bytes = block_readings = 0
     for ledger in ledgers:
         generation, boot = ledger.generation, None
@@ -111,50 +111,59 @@ def device_history(ledgers: list[StreamLedger], settings: FleetSettings) -> Devi
                 continue  # kept raw for a later version, and listed among the set-aside messages
             if block.boot != boot:
                 boot, of_boot = block.boot, messages[generation, block.boot]
-            of_boot.blocks.append(block)
-            of_boot.blocks_stored_at_s.append(at_s)
+            of_boot.blocks.append((block, at_s))
             block_bytes += len(payload)
             block_readings += block.samples * block.channels
         for boot, live in groupby(ledger.live, itemgetter(0)):
             messages[generation, boot].live.extend(live)
-        for boot, anchor in ledger.anchors:
-            anchors[generation, boot].append(anchor)
 
-    rows = {boot: _rows(messages[boot]) for boot in sorted(messages)}
-    lines = boot_clocks(_evidence(rows, anchors), settings.max_drift_ppm)
-    boots = [_samples(boot, rows[boot], lines[boot], settings) for boot in rows]
+    clocks = _boot_clocks(ledgers, messages, settings.max_drift_ppm)
+    boots = [boot_samples(key, messages[key], clocks[key], settings) for key in sorted(messages)]
     boots = sorted((each for each in boots if len(each.sample)), key=lambda each: each.time_s[0])
     segments = [segment for ledger in ledgers for segment in ledger.segments]
     return DeviceHistory(
-        boots, merge_segments(segments, lines), ledgers, block_bytes, block_readings
+        boots, merge_segments(segments, clocks), ledgers, block_bytes, block_readings
     )
 
 
-def _evidence(
-    rows: Mapping[BootId, _Rows], anchors: Mapping[BootId, list[Anchor]]
-) -> dict[BootId, BootEvidence]:
-    evidence = {}
-    for boot in sorted({*rows, *anchors}):
-        counts_ms = [anchor.mono_ms for anchor in anchors.get(boot, ())]
-        wall_ms = None
-        if boot in rows:
-            first = rows[boot].mono_ms.argmin()
-            counts_ms += [int(rows[boot].mono_ms[first]), int(rows[boot].mono_ms.max())]
-            wall_ms = int(rows[boot].wall_ms[first])
-        evidence[boot] = BootEvidence(
-            anchors.get(boot, ()), min(counts_ms), max(counts_ms), wall_ms
-        )
-    return evidence
+def _boot_clocks(
+    ledgers: Sequence[StreamLedger], messages: Mapping[BootId, BootMessages], max_drift_ppm: float
+) -> dict[BootId, BootClock]:
+    anchors: defaultdict[BootId, list[StoredAnchor]] = defaultdict(list)
+    sightings: defaultdict[BootId, list[Sighting]] = defaultdict(list)
+    for ledger in ledgers:
+        for (boot, a), at_s in zip_longest(ledger.anchors, ledger.anchors_stored_at_s):
+            anchors[ledger.generation, boot].append((boot, a.mono_ms, a.utc_ms, a.error_ms, at_s))
+        for sighting in ledger.sightings:
+            sightings[ledger.generation, sighting[0]].append(sighting)
+    points = {
+        key: clock_points(anchors[key], sightings[key], max_drift_ppm)
+        for key in {*anchors, *messages}
+    }
+    if not all(points.values()):
+        boots = {
+            key: Boot(outline_of(own.blocks, own.live, sightings[key]), points[key])
+            for key in points
+            for own in [messages.get(key, BootMessages())]
+        }
+        points |= {key: [point] for key, point in unsynced_points(boots, max_drift_ppm).items()}
+    return {key: BootClock(of_boot) for key, of_boot in points.items() if of_boot}
 
 
-def _rows(messages: _Messages) -> _Rows:
-    blocks = messages.blocks
+def boot_samples(
+    boot: BootId, messages: BootMessages, clock: BootClock, settings: FleetSettings
+) -> Samples:
+    return _samples(boot, _rows(messages), clock, settings)
+
+
+def _rows(messages: BootMessages) -> _Rows:
+    blocks = [block for block, _ in messages.blocks]
     heads = [
         _pack_head(
             b.samples, 1, b.period_ms, 0, b.first_sample, b.mono_ms, b.wall_ms, b.first_channel,
             b.channels, at_s,
         )
-        for b, at_s in zip(blocks, messages.blocks_stored_at_s, strict=True)
+        for b, at_s in messages.blocks
     ]  # fmt: skip
     live_values: list[bytes] = []
     for _, sample, mono_ms, wall_ms, at_s, newest, stride, apart_ms, every_s, rest in messages.live:
@@ -206,10 +215,10 @@ def _one_reading_a_row(rows: _Rows) -> _Rows:
     )
 
 
-def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings) -> Samples:
+def _samples(boot: BootId, rows: _Rows, clock: BootClock, settings: FleetSettings) -> Samples:
     width = int(rows.channels[0])
     if (rows.channels != width).any() or (width > 1 and rows.first_channel.any()):
-        return _samples(boot, _one_reading_a_row(rows), line, settings)
+        return _samples(boot, _one_reading_a_row(rows), clock, settings)
     values = rows.values.reshape(-1, width)
     key = rows.sample * MAX_CHANNELS + rows.first_channel
     order = key.argsort(kind="stable")
@@ -224,14 +233,14 @@ def _samples(boot: BootId, rows: _Rows, line: BootClock, settings: FleetSettings
         equal = ((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)
         equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
         if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
-            return _samples(boot, _one_reading_a_row(rows), line, settings)
+            return _samples(boot, _one_reading_a_row(rows), clock, settings)
         np.minimum.at(stored_at_s, first[equal], stored_at_s[copy[equal]])
         keep = np.ones(len(key), bool)
         keep[copy[equal]] = False
         order, stored_at_s = order[keep], stored_at_s[keep]
 
     wall_s = rows.wall_ms.take(order) / 1000
-    time_s, error_s = line.times(rows.mono_ms.take(order) / 1000)
+    time_s, error_s = clock.times(rows.mono_ms.take(order) / 1000)
     if settings.max_age_s is not None:
         young = stored_at_s - time_s <= settings.max_age_s
         order, stored_at_s, wall_s = order[young], stored_at_s[young], wall_s[young]

@@ -112,19 +112,22 @@ class Store:
             sql = f"SELECT {columns} FROM {table} WHERE stream = ? ORDER BY {order}"
             return self.query(sql, key)
 
+        anchors = rows("*", "anchors", "boot, mono_ms")
         return StreamLedger(
             generation,
             wanted,
             rows(BLOCK_COLUMNS, "blocks", "sequence")
             + rows(BLOCK_COLUMNS, "block_conflicts", "sequence"),
             rows(LIVE_COLUMNS, "live", "boot, sample"),
-            [(row[1], Anchor(*row[2:5])) for row in rows("*", "anchors", "boot, mono_ms")],
+            [(row[1], Anchor(*row[2:5])) for row in anchors],
             [Gap(1, generation, *row[1:]) for row in rows("*", "gaps", "first_sequence")],
             [
                 ExcursionSegment(generation, *row[1:])
                 for row in rows("*", "spells", "boot, channel")
             ],
             hello,
+            [row[5] for row in anchors],
+            rows("boot, mono_ms, seen_at_s", "sightings", "boot, mono_ms"),
         )
 
     def live_period_s(self, key: int) -> float:

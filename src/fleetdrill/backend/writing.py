@@ -94,6 +94,8 @@ class BatchWriter:
                     for stream, boot, a in batch.anchors
                 ],
             )
+        if batch.sightings:
+            add_new("sightings", [(keys[d, g], *sighting) for d, g, sighting in batch.sightings])
         if batch.channels:
             self._write_channels(batch)
         if batch.segments:

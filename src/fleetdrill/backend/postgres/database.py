@@ -10,12 +10,13 @@ from fleetdrill.backend.database import EVENTS, FLEET_TABLES, LIVE, STREAM_TABLE
 from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.postgres.connecting import LOCK_SPACE, Connection, connect, describe
-from fleetdrill.backend.postgres.projection import Additions, Projection
+from fleetdrill.backend.postgres.projection import Additions, update_rows
 
 # In order of name, so that two writers cannot each hold what the other waits for.
 _LOCK_DEVICES = """
 INSERT INTO device_locks SELECT %s, device FROM unnest(%s::text[]) AS device ORDER BY device
 ON CONFLICT (fleet, device) DO UPDATE SET device = excluded.device WHERE false"""
+_TIMING = "anchors", "sightings"
 
 
 def _insert_new(table: str, rows: Sequence[Row]) -> str:
@@ -26,7 +27,14 @@ class Postgres:
     product = "PostgreSQL"
     errors: type[Exception] = psycopg.Error
     schema_name = "fleetdrill"
-    stream_tables: tuple[str, ...] = (*STREAM_TABLES, "boots", "block_spans", "reading_rows")
+    stream_tables: tuple[str, ...] = (
+        *STREAM_TABLES,
+        "boots",
+        "clock_points",
+        "block_spans",
+        "reading_rows",
+        "newest_readings",
+    )
     fleet_tables: tuple[str, ...] = (*FLEET_TABLES, "device_locks")
     listed_integers = "(SELECT value::bigint FROM json_array_elements_text(?::json))"
 
@@ -57,13 +65,13 @@ class Postgres:
 
     def add_new(self, table: str, rows: Sequence[Row]) -> None:
         cursor = self.connection.cursor()
-        cursor.executemany(_insert_new(table, rows), rows, returning=table == "anchors")
+        cursor.executemany(_insert_new(table, rows), rows, returning=table in _TIMING)
         if table == LIVE:
             self._added.live += rows
-        elif table == "anchors":
+        elif table in _TIMING:
             # Most are repeats, and a new one has an hour of rows rewritten.
             outcomes = zip(rows, cursor.results(), strict=True)
-            self._added.anchors += [tuple(row[:3]) for row, result in outcomes if result.rowcount]
+            getattr(self._added, table).extend(row for row, result in outcomes if result.rowcount)
 
     def _begin(self, command: str) -> None:
         self.connection.execute(command)
@@ -74,9 +82,20 @@ class Postgres:
 
     def begin_batch(self, fleet: str, batch: Batch) -> None:
         devices = {
-            row[0] for rows in (batch.blocks, batch.live, batch.hellos, batch.gaps) for row in rows
+            row[0]
+            for rows in (
+                batch.blocks,
+                batch.live,
+                batch.hellos,
+                batch.gaps,
+                batch.segments,
+                batch.sightings,
+            )
+            for row in rows
         }
-        self.lock_devices(fleet, devices | {stream[0] for stream, _, _ in batch.anchors})
+        self.lock_devices(
+            fleet, devices.union(batch.channels, (row[0][0] for row in batch.anchors))
+        )
 
     def lock_devices(self, fleet: str, devices: set[str]) -> None:
         """Start a transaction that has these devices to itself."""
@@ -86,7 +105,7 @@ class Postgres:
 
     def commit_batch(self, settings: FleetSettings, events: Sequence[Row]) -> None:
         connection = self._connection
-        Projection(connection, settings).update(self._added)
+        update_rows(connection, settings, self._added)
         if events:
             # Held until the commit is visible, so ids become visible in order. It is taken last,
             # so a page never waits for more than another writer's COMMIT.

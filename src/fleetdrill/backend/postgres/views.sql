@@ -1,17 +1,24 @@
 -- What users query. A view may only gain columns at its end, so that views built on it live on.
 CREATE OR REPLACE VIEW readings AS
-SELECT fleet, device, channel, time, celsius, error_s, device_time, received_at,
-       generation, boot, sample, variant
-FROM reading_rows JOIN streams USING (stream);
+SELECT fleet, device, r.channel, time,
+       CASE WHEN coalesce(unit, 'C') = 'C' THEN nullif(celsius, 'NaN') END AS celsius,
+       error_s, device_time, received_at, generation, boot, sample, variant,
+       coalesce(name, r.channel::text) AS name, nullif(celsius, 'NaN') AS value,
+       coalesce(unit, 'C') AS unit
+FROM reading_rows AS r JOIN streams USING (stream) LEFT JOIN channels USING (fleet, device, channel);
 
 CREATE OR REPLACE VIEW latest_values AS
-SELECT DISTINCT ON (fleet, device, channel)
-       fleet, device, channel, time, celsius, error_s, received_at
-FROM streams, LATERAL (
-    -- Two samples of the most channels that a device can have.
-    SELECT * FROM reading_rows WHERE stream = streams.stream ORDER BY time DESC LIMIT 64
+SELECT DISTINCT ON (fleet, device, n.channel)
+       fleet, device, n.channel, time,
+       CASE WHEN coalesce(unit, 'C') = 'C' THEN celsius END AS celsius, error_s, received_at,
+       coalesce(name, n.channel::text) AS name, celsius AS value, coalesce(unit, 'C') AS unit
+FROM newest_readings AS n JOIN streams USING (stream)
+LEFT JOIN channels USING (fleet, device, channel), LATERAL (
+    SELECT * FROM reading_rows AS r WHERE celsius <> 'NaN'
+        AND (r.stream, r.boot, r.sample, r.channel) = (n.stream, n.boot, n.sample, n.channel)
+    OFFSET 0
 ) AS newest
-ORDER BY fleet, device, channel, time DESC, variant;
+ORDER BY fleet, device, n.channel, time DESC, variant;
 
 CREATE OR REPLACE VIEW excursions AS
 WITH timed AS (
@@ -33,9 +40,12 @@ WITH timed AS (
     FROM marked
 )
 SELECT fleet, device, channel, min(began) AS began, max(ended) AS ended,
-       min(lowest_celsius) AS lowest_celsius, max(highest_celsius) AS highest_celsius
-FROM numbered
-GROUP BY fleet, device, channel, number
+       CASE WHEN coalesce(unit, 'C') = 'C' THEN min(lowest_celsius) END AS lowest_celsius,
+       CASE WHEN coalesce(unit, 'C') = 'C' THEN max(highest_celsius) END AS highest_celsius,
+       coalesce(name, channel::text) AS name, min(lowest_celsius) AS lowest,
+       max(highest_celsius) AS highest, coalesce(unit, 'C') AS unit
+FROM numbered LEFT JOIN channels USING (fleet, device, channel)
+GROUP BY fleet, device, channel, name, unit, number
 HAVING extract(epoch FROM max(ended) - min(began)) >= $counts_from_share * min(alarm_after_s);
 
 CREATE OR REPLACE VIEW declared_gaps AS

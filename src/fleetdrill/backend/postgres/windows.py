@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from fleetdrill.backend.ledger import LiveRow, StreamLedger
+from fleetdrill.backend.ledger import LiveRow, readable_block
 from fleetdrill.backend.postgres.connecting import Connection
+from fleetdrill.backend.readings import BootMessages
 from fleetdrill.backend.store import BLOCK_COLUMNS, LIVE_COLUMNS
+from fleetdrill.backend.timestamps import ClockPoint
 from fleetdrill.wire.blocks import MAX_READINGS
-from fleetdrill.wire.messages import Anchor
 
 # Before and beyond every sample number and every count of milliseconds.
 START, END = -1, 2**60
@@ -43,11 +44,11 @@ def joined(windows: Iterable[Window]) -> list[Window]:
     return apart
 
 
-# A time depends on the nearest anchor on each side, and on no other.
+# A time depends on the nearest point on each side, and on no other.
 _REACH = f"""LATERAL (SELECT
-    coalesce((SELECT max(mono_ms) FROM anchors
+    coalesce((SELECT max(mono_ms) FROM clock_points
               WHERE stream = w.stream AND boot = w.boot AND mono_ms < w.first), {START}) AS from_ms,
-    coalesce((SELECT min(mono_ms) FROM anchors
+    coalesce((SELECT min(mono_ms) FROM clock_points
               WHERE stream = w.stream AND boot = w.boot AND mono_ms > w.last), {END}) AS to_ms
     OFFSET 0) AS reach"""
 # How many messages of a run came before its newest.
@@ -86,51 +87,46 @@ SELECT number, found.* FROM {_WINDOWS}, LATERAL (
         AND sample > w.last AND sample - {_BACK} * stride <= w.last
     OFFSET 0
 ) AS found"""
-_ANCHORS = f"""
+_POINTS = f"""
 SELECT DISTINCT found.* FROM {_WINDOWS}, {_REACH}, LATERAL (
-    SELECT stream, boot, mono_ms, utc_ms, error_ms FROM anchors
+    SELECT stream, boot, mono_ms, utc_s, earliest_s, latest_s, drift FROM clock_points
     WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms OFFSET 0
 ) AS found"""
 
 
-def moved_by(connection: Connection, anchors: Iterable[tuple[int, int, int]]) -> list[Window]:
-    """The samples whose times change with these new anchors: stream, boot and counter."""
-    points = [(stream, boot, mono_ms, mono_ms) for stream, boot, mono_ms in anchors]
-    return [Window(*row) for row in select(connection, _MOVED, points)]
+def moved_by(connection: Connection, points: Iterable[tuple[int, int, int]]) -> list[Window]:
+    """The samples whose times change as these points come or go: stream, boot and counter."""
+    spans = [(stream, boot, mono_ms, mono_ms) for stream, boot, mono_ms in points]
+    return [Window(*row) for row in select(connection, _MOVED, spans)]
 
 
 def load(
-    connection: Connection, windows: Sequence[Window], generations: dict[int, int]
-) -> dict[int, StreamLedger]:
-    """For each stream, every message that touches a window, and the anchors that time them."""
-    blocks: defaultdict[int, set[tuple[bool, int, float, bytes]]] = defaultdict(set)
-    live: defaultdict[int, set[LiveRow]] = defaultdict(set)
-    counts_ms = [[end for end in window[2:] if end in (START, END)] for window in windows]
-    for number, first_ms, last_ms, *block in select(connection, _BLOCKS, windows):
-        blocks[windows[number - 1].stream].add(tuple(block))
+    connection: Connection, windows: Sequence[Window]
+) -> dict[tuple[int, int], tuple[BootMessages, list[ClockPoint]]]:
+    """For each stream and boot, every message that touches a window, and the points for them."""
+    keys = [(window.stream, window.boot) for window in windows]
+    blocks: defaultdict[tuple[int, int], set[tuple[bool, int, float, bytes]]] = defaultdict(set)
+    live: defaultdict[tuple[int, int], set[LiveRow]] = defaultdict(set)
+    counts_ms: defaultdict[int, list[int]] = defaultdict(list)
+    for number, first_ms, last_ms, *row in select(connection, _BLOCKS, windows):
+        blocks[keys[number - 1]].add(tuple(row))
         counts_ms[number - 1] += first_ms, last_ms
     for row in select(connection, _LIVE, windows):
-        live[windows[row[0] - 1].stream].add(row[1:])
+        live[keys[row[0] - 1]].add(row[1:])
         counts_ms[row[0] - 1] += row[3] - len(row[10]) // len(row[6]) * row[8], row[3]
 
-    ledgers = {
-        stream: StreamLedger(
-            generations[stream],
-            next_sequence=0,
-            blocks=[block[1:] for block in sorted(blocks[stream])],
-            live=sorted(live[stream]),
-            anchors=[],
-            gaps=[],
-            segments=[],
-            hello=None,
-        )
-        for stream in {window.stream for window in windows}
-    }
-    spans_ms = [
-        (window.stream, window.boot, min(counts), max(counts))
-        for window, counts in zip(windows, counts_ms, strict=True)
-        if counts
-    ]
-    for stream, boot, *anchor in select(connection, _ANCHORS, spans_ms):
-        ledgers[stream].anchors.append((boot, Anchor(*anchor)))
-    return ledgers
+    points: defaultdict[tuple[int, int], list[ClockPoint]] = defaultdict(list)
+    spans_ms = [(*keys[at], min(counts), max(counts)) for at, counts in counts_ms.items()]
+    for stream, boot, *point in select(connection, _POINTS, spans_ms):
+        points[stream, boot].append(ClockPoint(*point))
+    loaded = {}
+    for key, of_boot in points.items():
+        # The other side of a conflict may belong to another boot.
+        own = [
+            (block, at_s)
+            for _, _, at_s, payload in sorted(blocks[key])
+            if (block := readable_block(payload)) and block.boot == key[1]
+        ]
+        if own or live[key]:
+            loaded[key] = BootMessages(own, sorted(live[key])), of_boot
+    return loaded
