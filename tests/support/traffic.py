@@ -5,7 +5,8 @@ from math import inf
 import numpy as np
 
 from fleetdrill.backend.excursions import segments_in_live
-from fleetdrill.backend.inbox import Inbox, live_row
+from fleetdrill.backend.inbox import Inbox
+from fleetdrill.backend.live_ingest import live_row
 from fleetdrill.wire.blocks import Block, encode_binary
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import Anchor, Hello, Live, LiveRun, decode_live, encode
@@ -45,10 +46,24 @@ def block(sequence, celsius=5, *, samples=4, channels=3, first=None, boot=1, anc
     )
 
 
-def live(sample, celsius=5.0, *, boot=1, anchor=FIRST_SYNC):
+def live(sample, celsius=5.0, *, boot=1, anchor=FIRST_SYNC, since=None):
+    """`since` is the sample at which the first probe's excursion began."""
     mono_ms = sample * PERIOD_MS
-    wall_ms = START_S * 1000 + mono_ms
-    return Live(1, GENERATION, boot, sample, mono_ms, wall_ms, PERIOD_MS, anchor, [celsius] * 3)
+    stamps = mono_ms, START_S * 1000 + mono_ms, PERIOD_MS, anchor
+    readings = celsius if isinstance(celsius, list) else [celsius] * 3
+    since_ms = None if since is None else {0: since * PERIOD_MS}
+    return Live(1, GENERATION, boot, sample, *stamps, readings, since_ms)
+
+
+def live_run(first, last, values, stride=1, late_s=0.0, **fields):
+    """`values` has a row for each sample from 0 on."""
+    newest = encode(live(last, values[last].tolist(), **fields))
+    return LiveRun(newest, values[first:last:stride], stride, stride * PERIOD_MS / 1000, late_s)
+
+
+def sync(sample, ahead_s=0.0):
+    """A sync at this sample, which says that it is later than the first boot's counter makes it."""
+    return Anchor(sample * PERIOD_MS, round((START_S + ahead_s) * 1000) + sample * PERIOD_MS, 100)
 
 
 def live_now(now_s, celsius=5.0, sample=0):
@@ -69,13 +84,15 @@ def batch(*messages, device="dev-1", arrived_s=None):
         if isinstance(message, Live | LiveRun):
             payload = message if isinstance(message, LiveRun) else encode(message)
             message = decode_live(payload)
-            row = live_row(message, payload, arrived_s or message.wall_ms / 1000)
+            row = live_row(message, message.readings, payload, arrived_s or message.wall_ms / 1000)
             inbox.open_batch.live.append((device, GENERATION, row))
             if message.anchor:
                 inbox.open_batch.anchors.append(
                     ((device, GENERATION), message.boot, message.anchor)
                 )
-            inbox.open_batch.segments += [(device, s) for s in segments_in_live(message, LIMITS)]
+            inbox.open_batch.segments += [
+                (device, s) for s in segments_in_live(message, message.readings, LIMITS)
+            ]
         elif isinstance(message, bytes):
             inbox.queue.append((0.0, device, "history", message))
         else:

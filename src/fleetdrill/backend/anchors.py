@@ -147,18 +147,17 @@ def _point(sync: _Sync, earlier_s: float, later_s: float, drift: float) -> Clock
 
 def _doubted_point(syncs: list[_Sync], at: int, usual: float, drift: float) -> ClockPoint:
     sync, near = syncs[at], syncs[max(0, at - NEIGHBOURS) : at + 1 + NEIGHBOURS]
-    doubt_s = 0.0
-    for one, other in pairwise(near):
-        if one.agrees(other, usual):
-            continue
-        jump_s = one.jump_s(other)
-        if one.agrees(other, WILDEST_DRIFT):
-            shown = (jump_s + one.error_s + other.error_s) / one.apart_s(other)
+    disputes = [(one, other) for one, other in pairwise(near) if not one.agrees(other, usual)]
+    for one, other in disputes:
+        if one.agrees(other, WILDEST_DRIFT) and (apart_s := one.apart_s(other)):
+            shown = (one.jump_s(other) + one.error_s + other.error_s) / apart_s
             drift = max(drift, min(WILDEST_DRIFT, _DRIFT_MARGIN * shown))
-            if sync.is_prompt or _is_in_line(syncs, at):
-                jump_s = min(jump_s, _PROMPT_S)
-        if sync is one or sync is other or not sync.is_prompt:
-            doubt_s = max(doubt_s, jump_s)
+    doubt_s = 0.0
+    for one, other in disputes:
+        if one.agrees(other, WILDEST_DRIFT) and (sync.is_prompt or _is_in_line(syncs, at)):
+            doubt_s = max(doubt_s, min(one.jump_s(other), _PROMPT_S))
+        elif sync is one or sync is other or not sync.is_prompt:
+            doubt_s = max(doubt_s, one.jump_s(other) + drift * one.apart_s(other))
     if sync.is_ahead:
         point = _point(sync, max(doubt_s, 2 * sync.lead_s + _PROMPT_S), doubt_s, drift)
         return point if sync.is_steady else point._replace(utc_s=sync.utc_s - sync.lead_s)

@@ -8,24 +8,29 @@ from sys import intern
 
 from msgspec import Struct
 
-from fleetdrill.backend.alarms import AlarmEngine, Pager
+from fleetdrill.backend.alarms import AlarmEngine, AlarmOutlets, OutOfRange, Pager
 from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.channels import FleetChannels
-from fleetdrill.backend.excursions import LimitsOf, segments_in_live
-from fleetdrill.backend.inbox import Inbox, live_row, set_aside
-from fleetdrill.backend.ledger import Acks, ExcursionSegment, Page
+from fleetdrill.backend.events import Notice
+from fleetdrill.backend.excursions import LimitsOf
+from fleetdrill.backend.faults import DeviceFaults
+from fleetdrill.backend.freshness import Freshness
+from fleetdrill.backend.inbox import Inbox
+from fleetdrill.backend.ledger import Acks, ExcursionSegment, Followed, Page
+from fleetdrill.backend.live_ingest import LiveIngest
+from fleetdrill.backend.refusals import set_aside
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay
 from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
 from fleetdrill.backend.tempo import TempoController
 from fleetdrill.backend.tempo_override import SignedTempo, read_signed
+from fleetdrill.backend.timestamps import worst_drift
 from fleetdrill.backend.writer import NOTABLE_LAG_S, Storage, Writer
 from fleetdrill.broker.transport import BrokerError, Connection, Transport
-from fleetdrill.wire.channels import Channel
+from fleetdrill.wire.channels import Channel, described
 from fleetdrill.wire.messages import (
     MAX_PAYLOAD_BYTES,
     Ack,
-    Anchor,
     Hello,
     Live,
     Tempo,
@@ -55,6 +60,7 @@ class BackendConfig:
     takes_orders: bool = False
     # Names an extra writer, which hears no device and sets no tempo: it only empties the queue.
     writer_name: str | None = None
+    client_id: str | None = None
 
 
 def _ignore(*_: object) -> None:
@@ -67,6 +73,8 @@ class Listeners:
     on_live: Callable[[str, Live], None] = _ignore
     on_commit: Callable[[float], None] = _ignore  # with the lag of the batch
     on_tempo: Callable[[Tempo], None] = _ignore
+    # An event that a live message causes, before it is stored.
+    on_notice: Callable[[Notice], None] = _ignore
 
 
 class _Route(Struct, gc=False):
@@ -74,9 +82,7 @@ class _Route(Struct, gc=False):
 
     device: str  # empty if the topic holds no valid id
     stream: str
-    last_anchor: Anchor | None = None
-    # The boot and the anchor of the last sighting.
-    sighted: tuple[int, Anchor | None] | None = None
+    live: LiveIngest | None = None
 
 
 class Backend:
@@ -94,12 +100,11 @@ class Backend:
         self._utc_s = utc_s
         self._listeners = listeners
         self._loop = asyncio.get_running_loop()
+        recalled, outlets = storage.recalled, AlarmOutlets(self._on_page, self._tell, self._follow)
         self._alarms = config.alarm_engine(
-            config.fresh_within_s,
-            storage.settings.max_drift_ppm,
-            storage.earlier_pages,
-            self._on_page,
+            config.fresh_within_s, storage.earlier_pages, recalled.followed, outlets
         )
+        self._faults = DeviceFaults(config.fresh_within_s, recalled.unended_faults, self._tell)
         self.health = health = ServerHealth()
         self._channels = FleetChannels(config.limits_of, storage.recalled.channels)
         self.inbox = inbox = Inbox(self._channels.__getitem__, self._on_history_segment)
@@ -152,11 +157,12 @@ class Backend:
 
     async def _stay_connected(self) -> None:
         config, topics = self._config, self._config.topics
+        client_id = config.client_id or f"{topics.prefix}/{config.writer_name or 'backend'}"
         while True:
             lost = asyncio.Event()
             try:
                 self._connection = await self._transport.connect(
-                    f"{topics.prefix}/{config.writer_name or 'backend'}", self._on_message, lost.set
+                    client_id, self._on_message, lost.set
                 )
                 if self._is_listening:
                     if config.takes_orders:
@@ -185,8 +191,12 @@ class Backend:
         try:
             if not route.device:
                 raise WireError("the topic holds no valid device id")
-            if route.stream == LIVE:
-                self._on_live(route, payload)
+            if route.live:
+                live, limits = decode_live(payload), self._channels[route.device]
+                self._listeners.on_live(route.device, live)
+                route.live.take(
+                    live, payload, limits, inbox.open_batch, self._loop.time(), self._utc_s()
+                )
             elif len(payload) > MAX_PAYLOAD_BYTES:
                 raise oversized(payload)
             else:
@@ -220,6 +230,10 @@ class Backend:
             if len(self._routes) >= MOST_ROUTES:
                 self._routes.clear()
             self._routes[topic] = route
+            if stream == LIVE:
+                drift = worst_drift(self._storage.settings.max_drift_ppm)
+                freshness = Freshness(self._config.fresh_within_s, drift)
+                route.live = LiveIngest(device, freshness, self._alarms, self._faults)
             self._keep_channels(device, self._channels.configured(device))
         else:
             route.device = ""
@@ -235,26 +249,17 @@ class Backend:
             self.inbox.open_batch.channels[device] = channels
             self.open_batch()
 
-    def _on_live(self, route: _Route, payload: bytes) -> None:
-        live, batch, device = decode_live(payload), self.inbox.open_batch, route.device
-        limits, now_s = self._channels[device], self._utc_s()
-        self._listeners.on_live(device, live)
-        row = live_row(live, payload, now_s)
-        batch.live.append((device, live.generation, row))
-        anchor = live.anchor
-        # A sample from before the sync was held back, so its arrival says nothing of its time.
-        if route.sighted != (live.boot, anchor) and (not anchor or anchor.mono_ms <= live.mono_ms):
-            route.sighted = live.boot, anchor
-            batch.sightings.append((device, live.generation, (live.boot, live.mono_ms, row[4])))
-        if live.anchor and route.last_anchor != live.anchor:
-            route.last_anchor = live.anchor
-            batch.anchors.append(((device, live.generation), live.boot, live.anchor))
-        for segment in segments_in_live(live, limits):
-            batch.segments.append((device, segment))
-            self._alarms.on_live(device, live, segment, now_s)
-
     def _on_history_segment(self, device: str, segment: ExcursionSegment) -> None:
-        self._alarms.on_history(device, segment, self._utc_s())
+        channel = described(self._channels[device].channels, segment.channel)
+        out = OutOfRange(device, segment, segment.first_mono_ms, channel)
+        self._alarms.on_history(out, self._utc_s())
+
+    def _follow(self, followed: Followed) -> None:
+        self.inbox.open_batch.followed[followed[:5]] = followed
+
+    def _tell(self, notice: Notice) -> None:
+        self.inbox.open_batch.notices.append(notice)
+        self._listeners.on_notice(notice)
 
     def _on_page(self, page: Page) -> None:
         if self._storage.keep_page:

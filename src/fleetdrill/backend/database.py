@@ -54,6 +54,9 @@ class Database(Protocol):
     def commit_batch(self, settings: FleetSettings, events: Sequence[Row]) -> None:
         """Add the events, with ids above any that a reader can have seen, and commit."""
 
+    def check_kept(self) -> None:
+        """Raise StoreError if what was committed can no longer be found under the store's URL."""
+
     def abandon(self) -> None:
         """Roll back whatever is open. Never fails."""
 

@@ -34,7 +34,8 @@ class StoredExcursion:
         return max(segment.highest_celsius for segment in self.segments)
 
 
-def segments_in_live(live: Live, limits: Limits) -> list[ExcursionSegment]:
+def segments_in_live(live: Live, readings: list[float], limits: Limits) -> list[ExcursionSegment]:
+    ranges = limits.ranges
     return [
         ExcursionSegment(
             live.generation,
@@ -48,8 +49,8 @@ def segments_in_live(live: Live, limits: Limits) -> list[ExcursionSegment]:
             value,
             limits.alarm_after_s,
         )
-        for channel, value in enumerate(live.readings)
-        if value < limits.ranges[channel][0] or value > limits.ranges[channel][1]
+        for channel, value in enumerate(readings)
+        if value < ranges[channel][0] or value > ranges[channel][1]
     ]
 
 

@@ -1,53 +1,29 @@
 """Messages that wait for the writer, and how they become a batch."""
 
 import asyncio
-import struct
 from collections import deque
 from collections.abc import Callable
 from math import ceil, inf
 
-from fleetdrill.backend.database import as_text
 from fleetdrill.backend.excursions import LimitsOf, segments_in_blocks
-from fleetdrill.backend.ledger import Batch, ExcursionSegment, LiveRow, SetAside
+from fleetdrill.backend.ledger import Batch, ExcursionSegment
+from fleetdrill.backend.refusals import set_aside
 from fleetdrill.wire.blocks import Block, UndecodableBlock, decode_block
 from fleetdrill.wire.messages import (
-    MAX_CHANNELS,
     Gap,
     Hello,
-    Live,
-    LiveRun,
     WireError,
     decode_status,
 )
 from fleetdrill.wire.topics import HISTORY
 
-KEPT_PAYLOAD_BYTES = 4096
 # Few enough to stay in the processor's cache between decoding and searching.
 _BLOCKS_AT_ONCE = 512
 # A small integer, which Python compares with a count far faster than it does infinity.
 _NO_LIMIT = 2**29
-_PACK_DOUBLES = [struct.Struct(f"<{count}d").pack for count in range(MAX_CHANNELS + 1)]
 
 # A message's time of arrival, device, stream and payload.
 Arrival = tuple[float, str, str, bytes]
-
-
-def live_row(live: Live, payload: bytes, now_s: float) -> LiveRow:
-    readings = live.readings
-    values = _PACK_DOUBLES[len(readings)](*readings)
-    stride, every_s, earlier = 0, 0.0, b""
-    if isinstance(payload, LiveRun):
-        stride, every_s, now_s = payload.stride, payload.every_s, now_s - payload.late_s
-        earlier = payload.earlier.astype("<f8", copy=False).tobytes()
-    return (
-        live.boot, live.sample, live.mono_ms, live.wall_ms, now_s, values,
-        stride, stride * live.period_ms, every_s, earlier,
-    )  # fmt: skip
-
-
-def set_aside(device: str, stream: str, reason: object, payload: bytes) -> SetAside:
-    device, stream, why = (as_text(text[:200]) for text in (device, stream, str(reason)))
-    return SetAside(device, stream, why, payload[:KEPT_PAYLOAD_BYTES])
 
 
 class Inbox:
@@ -112,6 +88,7 @@ class Inbox:
     def _add_segments(self, batch: Batch, devices: list[str], blocks: list[Block]) -> None:
         for device, segment in segments_in_blocks(devices, blocks, self._limits_of):
             batch.segments.append((device, segment))
+            batch.found.append((device, segment))
             self._on_segment(device, segment)
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from fleetdrill.backend.events import Notice
+from fleetdrill.backend.events import Event, Notice
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
 from fleetdrill.errors import CouldNotRun
 from fleetdrill.wire.blocks import Block, decode_block
@@ -18,6 +18,10 @@ Acks = dict[StreamId, int]  # the next sequence wanted
 
 class StoreError(CouldNotRun):
     """A read or a write failed. A failed write has changed nothing."""
+
+
+class RefusedBatch(StoreError):
+    """The store works, but not for something that this batch holds."""
 
 
 class FleetSettings(Struct, frozen=True):
@@ -61,6 +65,21 @@ class Page(NamedTuple):
     sample: int
     celsius: float
     paged_at_s: float
+    described: Channel | None = None  # not stored with the page
+
+
+class Followed(NamedTuple):
+    """An excursion as live messages have shown it so far."""
+
+    device: str
+    generation: int
+    boot: int
+    channel: int
+    since_ms: int  # in this boot
+    last_mono_ms: int
+    began_s: float  # in this boot or an earlier one
+    seen_s: float
+    told_at_s: float | None
 
 
 class SetAside(NamedTuple):
@@ -95,9 +114,12 @@ class Batch(Struct):
     pages: list[Page] = []
     set_aside: list[SetAside] = []
     # Events that no row of the ledger stands for.
-    notices: tuple[Notice, ...] = ()
+    notices: list[Notice] = []
     channels: dict[str, tuple[Channel, ...]] = {}
     sightings: list[tuple[str, int, Sighting]] = []
+    # Those of the segments that came in blocks.
+    found: list[tuple[str, ExcursionSegment]] = []
+    followed: dict[tuple[str, int, int, int, int], Followed] = {}
 
 
 def readable_block(payload: bytes) -> Block | None:
@@ -112,6 +134,8 @@ class Recalled(NamedTuple):
     """What a backend that starts takes over from the one before it."""
 
     channels: Mapping[str, tuple[Channel, ...]] = {}
+    followed: Sequence[Followed] = ()  # oldest first
+    unended_faults: Sequence[Event] = ()
 
 
 class StreamLedger(NamedTuple):
@@ -130,3 +154,4 @@ class StreamLedger(NamedTuple):
     anchors_stored_at_s: Sequence[float | None] = ()
     sightings: Sequence[Sighting] = ()
     numbered_from: int = 0
+    pruned_end: int = 0  # the blocks before it have been removed on purpose

@@ -1,5 +1,6 @@
 """SQLite as a store's database. It has one writer at a time, which keeps everything in order."""
 
+import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from fleetdrill.backend.database import (
     refuse_newer,
     schema_steps,
 )
-from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
+from fleetdrill.backend.ledger import Batch, FleetSettings, RefusedBatch, StoreError
 from fleetdrill.errors import BadInput
 
 _APPLICATION_ID = int.from_bytes(b"FLDR")
@@ -39,6 +40,8 @@ class Sqlite(sqlite3.Connection):
     schema_name = "main"
     stream_tables: tuple[str, ...] = STREAM_TABLES
     fleet_tables: tuple[str, ...] = FLEET_TABLES
+    # Where it was opened, and which file was there.
+    file: tuple[Path, os.stat_result] | None = None
     listed_integers = "(SELECT value FROM json_each(?))"
 
     def append(self, table: str, rows: Sequence[Row]) -> None:
@@ -65,13 +68,26 @@ class Sqlite(sqlite3.Connection):
         if events:
             self.add_new(EVENTS, events)
         self.execute("COMMIT")
+        if self.file:
+            self.check_kept()
+
+    def check_kept(self) -> None:
+        # SQLite goes on writing to a file that has no name any more.
+        with suppress(OSError):
+            if not self.file or os.path.samestat(self.file[0].stat(), self.file[1]):
+                return
+        assert self.file
+        raise StoreError(
+            f"the store failed: {self.file[0]} has been deleted or replaced; restart the backend"
+        )
 
     def abandon(self) -> None:
         with suppress(sqlite3.Error):
             self.rollback()
 
     def failure(self, error: Exception) -> StoreError:
-        return StoreError(f"the store failed: {error}")
+        is_refusal = isinstance(error, sqlite3.IntegrityError | sqlite3.DataError)
+        return (RefusedBatch if is_refusal else StoreError)(f"the store failed: {error}")
 
 
 def connect(path: Path | None, create: bool) -> Sqlite:
@@ -100,6 +116,7 @@ def _open(path: Path | None, options: str, create: bool) -> Sqlite:
     db = sqlite3.connect(uri, isolation_level=None, timeout=30, factory=Sqlite, uri=True)
     try:
         _prepare(db, path, create)
+        db.file = (path.resolve(), path.stat()) if path else None
     except BaseException:
         db.close()
         raise

@@ -10,14 +10,16 @@ from typing import Any
 
 import msgspec
 
+from fleetdrill.backend.alarms import MOST_REMEMBERED
 from fleetdrill.backend.database import LIVE_COLUMNS as LIVE_COLUMNS
 from fleetdrill.backend.database import Database, as_current
-from fleetdrill.backend.events import EVENT_KINDS, Event, EventKind
+from fleetdrill.backend.events import ENDED_BY, EVENT_KINDS, Event, EventKind, unended
 from fleetdrill.backend.ledger import (
     Acks,
     Batch,
     ExcursionSegment,
     FleetSettings,
+    Followed,
     Page,
     Recalled,
     SetAside,
@@ -31,6 +33,7 @@ from fleetdrill.wire.messages import Anchor, Gap, Hello, encode
 
 BLOCK_COLUMNS = "sequence, stored_at_s, payload"
 _NO_LIMIT = 2**62
+_DEVICE_FAULTS: tuple[EventKind, ...] = ("clock_wrong", "probe_failed")
 
 
 def query(db: Database, sql: str, *parameters: object) -> list[Any]:
@@ -128,6 +131,7 @@ class Store:
             hello,
             [row[5] for row in anchors],
             rows("boot, mono_ms, seen_at_s", "sightings", "boot, mono_ms"),
+            *rows("numbered_from, pruned_end", "streams", "stream")[0],
         )
 
     def live_period_s(self, key: int) -> float:
@@ -159,7 +163,21 @@ class Store:
         }
 
     def recall(self) -> Recalled:
-        return Recalled(self.named_channels())
+        rows = self.query(
+            "SELECT device, generation, boot, channel, first_mono_ms, last_mono_ms, began_s,"
+            " seen_s, told_at_s FROM followed_excursions JOIN streams USING (stream)"
+            " WHERE fleet = ? AND in_history = 0 ORDER BY seen_s DESC LIMIT ?",
+            self.fleet,
+            MOST_REMEMBERED,
+        )
+        faults: list[Event] = []
+        for kind in _DEVICE_FAULTS:
+            still: list[Event] = []
+            cursor = 0
+            while events := self.events_after(cursor, kinds=(kind, ENDED_BY[kind])):
+                still, cursor = unended(still + events, kind), events[-1].id
+            faults += still
+        return Recalled(self.named_channels(), [Followed(*row) for row in reversed(rows)], faults)
 
     def put_state(self, name: str, value: object, now_s: float) -> None:
         """Keep a small JSON value for the fleet, in place of the last of that name."""
@@ -171,6 +189,7 @@ class Store:
             encode(value).decode(),
             now_s,
         )
+        self.db.check_kept()
 
     def get_state(self, name: str) -> tuple[Any, float] | None:
         """The value, and when it was put."""

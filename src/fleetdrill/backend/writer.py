@@ -9,7 +9,16 @@ from math import inf
 from fleetdrill.backend.alarms import MOST_REMEMBERED, Pager
 from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.inbox import Inbox
-from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, Page, Recalled, StoreError
+from fleetdrill.backend.ledger import (
+    Acks,
+    Batch,
+    FleetSettings,
+    Page,
+    Recalled,
+    RefusedBatch,
+    StoreError,
+)
+from fleetdrill.backend.refusals import SetAsideLog, commit_apart
 from fleetdrill.backend.relay import RETRY_EVERY_S, Relay, SharedQueue
 from fleetdrill.backend.server_health import ServerHealth
 from fleetdrill.backend.store import Store
@@ -62,6 +71,7 @@ class Writer:
         self._health = health
         self._loop = asyncio.get_running_loop()
         self._writing_since_s = inf
+        self._set_aside_log = SetAsideLog()
         self.may_be_busy = asyncio.Event()
 
     @property
@@ -86,6 +96,8 @@ class Writer:
             taken = queued - len(inbox.queue)
             wanted = await self._commit(batch, messages, readings)
             self._writing_since_s = inf
+            if batch.set_aside:
+                self._set_aside_log.note(batch.set_aside, now_s())
             if self._relay:
                 self._relay.settle(taken)
             on_commit(wanted, now_s() - oldest_s)
@@ -102,9 +114,9 @@ class Writer:
                 if capacity.write_fails():
                     raise StoreError("the store failed: a modelled write failure")
                 if storage.run:
-                    wanted = await storage.run(partial(storage.commit, batch, self._utc_s()))
+                    wanted = await storage.run(partial(self._store, batch, self._utc_s()))
                 else:
-                    wanted = storage.commit(batch, self._utc_s())
+                    wanted = self._store(batch, self._utc_s())
             except StoreError as error:
                 self._health.report("store", error)
                 await asyncio.sleep(RETRY_EVERY_S)
@@ -112,3 +124,9 @@ class Writer:
                 if self._health.current:
                     self._health.clear("store")
                 return wanted
+
+    def _store(self, batch: Batch, now_s: float) -> Acks:
+        try:
+            return self._storage.commit(batch, now_s)
+        except RefusedBatch:
+            return commit_apart(self._storage.commit, batch, now_s)

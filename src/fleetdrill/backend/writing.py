@@ -1,12 +1,34 @@
 """Writing a batch: what is new, repeated or in conflict, and which ack each stream has earned."""
 
+from collections import Counter, defaultdict
+
 from fleetdrill.backend import events
-from fleetdrill.backend.database import LIVE, Database, Row, as_text
-from fleetdrill.backend.ledger import Acks, Batch, FleetSettings, StoreError, StreamId
-from fleetdrill.wire.messages import Gap, encode
+from fleetdrill.backend.database import LIVE, Database, Row, as_current, as_text
+from fleetdrill.backend.late_excursions import late_excursions
+from fleetdrill.backend.ledger import (
+    Acks,
+    Batch,
+    ExcursionSegment,
+    FleetSettings,
+    RefusedBatch,
+    SetAside,
+    StoreError,
+    StreamId,
+)
+from fleetdrill.wire.channels import Channel, described
+from fleetdrill.wire.messages import Gap, Hello, decode_status, encode
 
 _PAGES = "pages (stream, boot, channel, since_mono_ms, sample, celsius, paged_at_s)"
 _SET_ASIDE = "set_aside (fleet, device, stream_name, reason, payload, stored_at_s)"
+_FOLLOW = """
+INSERT INTO followed_excursions VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?)
+ON CONFLICT (stream, boot, channel, in_history, first_mono_ms) DO UPDATE
+SET last_mono_ms = excluded.last_mono_ms,
+    seen_s = excluded.seen_s, told_at_s = excluded.told_at_s"""
+_TRIM_SET_ASIDE = """
+DELETE FROM set_aside WHERE {0} AND message <= (
+    SELECT message FROM set_aside WHERE {0} ORDER BY message DESC LIMIT 1 OFFSET {1})"""
+MOST_SET_ASIDE_A_DEVICE, MOST_SET_ASIDE = 100, 20_000
 _MOST_CACHED_KEYS = 500_000
 # Few enough to be still in the processor's cache when the database reads them.
 _ROWS_AT_ONCE = 1000
@@ -14,11 +36,13 @@ _ROWS_AT_ONCE = 1000
 
 def lost_blocks(db: Database, key: int, gap: Gap) -> int:
     """A device whose acks went astray may give up blocks that are in fact stored."""
-    stored: int = db.execute(
+    sql = "SELECT pruned_end FROM streams WHERE stream = ?"
+    first = max(gap.first, db.execute(as_current(db, sql), (key,)).fetchone()[0])
+    stored = db.execute(
         "SELECT count(*) FROM blocks WHERE stream = ? AND sequence >= ? AND sequence < ?",
-        (key, gap.first, gap.end),
+        (key, first, gap.end),
     ).fetchone()[0]
-    return gap.end - gap.first - stored
+    return int(max(0, gap.end - first - stored))
 
 
 class StreamKeys(dict[StreamId, int]):
@@ -69,6 +93,8 @@ class BatchWriter:
             db.abandon()
             if isinstance(error, db.errors):
                 raise db.failure(error) from error
+            if isinstance(error, ArithmeticError | LookupError | ValueError):
+                raise RefusedBatch(f"it could not be stored: {error!r}") from error
             raise
         return wanted
 
@@ -98,14 +124,60 @@ class BatchWriter:
             add_new("sightings", [(keys[d, g], *sighting) for d, g, sighting in batch.sightings])
         if batch.channels:
             self._write_channels(batch)
-        if batch.segments:
-            add_new("spells", [(keys[d, s.generation], *s[1:]) for d, s in batch.segments])
-        if batch.pages:
-            add_new(_PAGES, [(keys[page[:2]], *page[2:]) for page in batch.pages])
-            self._notices += map(events.page_notice, batch.pages)
+        if batch.segments or batch.found or batch.followed or batch.pages:
+            self._write_excursions(batch, now_s)
         if batch.set_aside:
-            rejected = [(self._fleet, *message, now_s) for message in batch.set_aside]
-            self._db.append(_SET_ASIDE, rejected)
+            self._write_set_aside(batch.set_aside, now_s)
+
+    def _write_excursions(self, batch: Batch, now_s: float) -> None:
+        db, keys = self._db, self.keys
+        channels = {device: self._channels(device) for device in {d for d, _ in batch.found}}
+        # An extra writer has heard no hello, and so takes every channel for a probe.
+        unlimited = {
+            (device, at)
+            for device, own in channels.items()
+            for at, each in enumerate(own)
+            if each.low is None and each.high is None
+        }
+        if spells := [
+            (keys[device, segment.generation], *segment[1:])
+            for device, segment in batch.segments
+            if (device, segment.channel) not in unlimited
+        ]:
+            db.add_new("spells", spells)
+        if batch.followed:
+            db.executemany(_FOLLOW, [(keys[f[:2]], *f[2:]) for f in batch.followed.values()])
+        if batch.pages:
+            db.add_new(_PAGES, [(keys[page[:2]], *page[2:8]) for page in batch.pages])
+            self._notices += [events.page_notice(page, page.described) for page in batch.pages]
+        found: defaultdict[tuple[str, int, int, int], list[ExcursionSegment]] = defaultdict(list)
+        for device, segment in batch.found:
+            if (device, segment.channel) not in unlimited:
+                found[device, segment.generation, segment.boot, segment.channel].append(segment)
+        for (device, generation, _, at), segments in found.items():
+            channel, drift_ppm = described(channels[device], at), self._settings.max_drift_ppm
+            self._notices += late_excursions(
+                db, device, keys[device, generation], segments, channel, drift_ppm, now_s
+            )
+
+    def _channels(self, device: str) -> list[Channel]:
+        sql = "SELECT name, unit, low, high FROM channels WHERE fleet = ? AND device = ?"
+        rows = self._db.execute(f"{sql} ORDER BY channel", (self._fleet, device)).fetchall()
+        return [Channel(name, unit, low=low, high=high) for name, unit, low, high in rows]
+
+    def _write_set_aside(self, messages: list[SetAside], now_s: float) -> None:
+        """Only the newest are kept, of each device and of the fleet."""
+        db, fleet, counts, rows = self._db, self._fleet, Counter[str](), []
+        for message in reversed(messages):
+            counts[message.device] += 1
+            if counts[message.device] <= MOST_SET_ASIDE_A_DEVICE:
+                rows.append((fleet, *message, now_s))
+        db.append(_SET_ASIDE, rows[::-1])
+        trim = _TRIM_SET_ASIDE.format("fleet = ? AND device = ?", MOST_SET_ASIDE_A_DEVICE)
+        db.executemany(trim, [(fleet, device) * 2 for device in sorted(counts)])
+        db.execute(_TRIM_SET_ASIDE.format("fleet = ?", MOST_SET_ASIDE), (fleet, fleet))
+        firsts = {message[:2]: message.reason for message in reversed(messages)}
+        self._notices += [events.set_aside_notice(*key, why, now_s) for key, why in firsts.items()]
 
     def _write_channels(self, batch: Batch) -> None:
         devices = [(self._fleet, device) for device in batch.channels]
@@ -149,7 +221,7 @@ class BatchWriter:
             gap_ends[stream] = max(gap.end, gap_ends.get(stream, 0))
         streams = {keys[stream]: stream for stream in (*batch.blocks, *gap_ends)}
         positions = db.execute(
-            "SELECT stream, next_sequence, seen_end FROM streams"
+            "SELECT stream, next_sequence, seen_end, pruned_end FROM streams"
             f" WHERE stream IN {db.listed_integers}",
             (encode(list(streams)).decode(),),
         ).fetchall()
@@ -158,11 +230,12 @@ class BatchWriter:
 
         rows: list[tuple[int, int, float, bytearray]] = []
         updates, wanted, holed, maybe_known = [], {}, [], []
-        for key, next_sequence, seen_end in positions:
+        for key, next_sequence, seen_end, pruned_end in positions:
             stream = streams[key]
             for sequence, payload in batch.blocks.get(stream, ()):
                 if sequence < seen_end:
-                    maybe_known.append((stream, sequence, payload))
+                    if sequence >= pruned_end:
+                        maybe_known.append((stream, sequence, payload))
                     continue
                 rows.append((key, sequence, now_s, bytearray(payload)))
                 next_sequence += sequence == next_sequence
@@ -183,7 +256,7 @@ class BatchWriter:
             "UPDATE streams SET next_sequence = ?, seen_end = ? WHERE stream = ?", updates
         )
         for key in holed:
-            wanted[streams[key]] = self._advance(key, wanted[streams[key]])
+            wanted[streams[key]] = self._advance(streams[key], wanted[streams[key]])
         return wanted
 
     def _write_known(self, stream: StreamId, sequence: int, now_s: float, payload: bytes) -> None:
@@ -207,18 +280,40 @@ class BatchWriter:
             db.append("block_conflicts", [(*identity, now_s, payload)])
             self._notices.append(events.conflict_notice(*stream, sequence))
 
-    def _advance(self, key: int, wanted: int) -> int:
-        """Move the ack position over stored blocks and declared gaps, up to the first hole."""
-        spans = self._db.execute(
-            "SELECT sequence, sequence + 1 FROM blocks WHERE stream = ? AND sequence >= ?"
-            " UNION ALL SELECT first_sequence, end_sequence FROM gaps"
-            " WHERE stream = ? AND end_sequence > ? ORDER BY 1",
-            (key, wanted, key, wanted),
-        )
-        for first, end in spans:
-            if first > wanted:
+    def _advance(self, stream: StreamId, wanted: int) -> int:
+        """Move the ack position over stored blocks and gaps, up to the first hole that can fill."""
+        db, key = self._db, self.keys[stream]
+        while True:
+            spans = db.execute(
+                "SELECT sequence, sequence + 1 FROM blocks WHERE stream = ? AND sequence >= ?"
+                " UNION ALL SELECT first_sequence, end_sequence FROM gaps"
+                " WHERE stream = ? AND end_sequence > ? ORDER BY 1",
+                (key, wanted, key, wanted),
+            )
+            resumes = wanted
+            for first, end in spans:
+                if first > wanted:
+                    resumes = first
+                    break
+                wanted = max(wanted, end)
+            spans.close()
+            if resumes <= wanted or not self._give_up(stream, wanted, resumes):
                 break
-            wanted = max(wanted, end)
-        spans.close()
-        self._db.execute("UPDATE streams SET next_sequence = ? WHERE stream = ?", (wanted, key))
+            wanted += 1  # which a gap now covers, or which was never used
+        db.execute("UPDATE streams SET next_sequence = ? WHERE stream = ?", (wanted, key))
         return wanted
+
+    def _give_up(self, stream: StreamId, first: int, end: int) -> bool:
+        """Whether the device's hello says that it no longer has the start of this hole."""
+        db, key = self._db, self.keys[stream]
+        row = db.execute("SELECT hello FROM hellos WHERE stream = ?", (key,)).fetchone()
+        hello = row and decode_status(row[0].encode())
+        if not isinstance(hello, Hello) or not first < hello.oldest_sequence <= end:
+            return False
+        if hello.oldest_sequence == 1:
+            db.execute("UPDATE streams SET numbered_from = 1 WHERE stream = ?", (key,))
+        else:
+            gap = Gap(1, stream[1], first, hello.oldest_sequence, "overwritten")
+            db.add_new("gaps", [(key, gap.first, gap.end, gap.cause)])
+            self._notices.append(events.gap_notice(stream[0], gap, gap.end - first))
+        return True

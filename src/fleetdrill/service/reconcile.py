@@ -18,7 +18,7 @@ from fleetdrill.service.readings_table import check_rows
 from fleetdrill.service.status import moment
 from fleetdrill.wire.messages import MAX_CHANNELS
 
-DELETED, PENDING = "deleted", "not yet received"
+DELETED, PENDING, PRUNED, UNUSED = "deleted", "not yet received", "pruned", "never used"
 
 Span = tuple[float, float]
 
@@ -78,6 +78,10 @@ class DeviceAccount(Struct):
     # PostgreSQL's table of readings against the ledger.
     missing_rows: int = 0
     stray_rows: int = 0
+    # Removed on purpose, so nothing can be said of them.
+    pruned: list[Hole] = []
+    # Those of the readings that a failed probe gave.
+    failed_readings: int = 0
 
     @property
     def has_faults(self) -> bool:
@@ -86,7 +90,8 @@ class DeviceAccount(Struct):
 
 
 class Reconciliation(Struct):
-    # Inconclusive while blocks may still be on their way, and for a period with nothing in it.
+    # Inconclusive while blocks may still be on their way, for a period with nothing in it, and
+    # for one whose start is given and has been pruned.
     verdict: Literal["pass", "fail", "inconclusive"]
     fleet: str
     start: datetime | None
@@ -100,7 +105,9 @@ class Reconciliation(Struct):
 def chosen_devices(store: Store, wanted: Iterable[str]) -> list[str]:
     """All of them if none is named."""
     known = store.devices()
-    if unknown := sorted(set(wanted).difference(known)):
+    # A device whose every message was wrong is known only by what was set aside.
+    refused = store.query("SELECT DISTINCT device FROM set_aside WHERE fleet = ?", store.fleet)
+    if unknown := sorted(set(wanted).difference(known, (device for (device,) in refused))):
         raise BadInput(f"fleet {store.fleet} has no device {unknown[0]!r}")
     return sorted(set(wanted)) or known
 
@@ -120,7 +127,11 @@ def reconcile(
     verdict: Literal["pass", "fail", "inconclusive"] = "pass"
     if any(account.has_faults for account in accounts):
         verdict = "fail"
-    elif empty or any(account.pending or account.unheard_since for account in accounts):
+    elif (
+        empty
+        or any(account.pending or account.unheard_since for account in accounts)
+        or (isfinite(period.start_s) and any(account.pruned for account in accounts))
+    ):
         verdict = "inconclusive"
     start, end = map(_moment_if_known, period)
     return Reconciliation(verdict, store.fleet, start, end, empty, accounts, unattributed)
@@ -143,14 +154,17 @@ def account_for(store: Store, device: str, period: Period) -> DeviceAccount:
             )
             _account_for_blocks(account, ledger, own, dict(repeats), period)
         newest_s = max((float(boot.time_s.max()) for boot in boots), default=0.0)
-        slack_s = silence_limit_s(SILENT_AFTER_S, max(map(store.live_period_s, keys.values())))
-        if newest_s + slack_s < period.end_s < inf:
+        slack_s = silence_limit_s(
+            SILENT_AFTER_S, max(map(store.live_period_s, keys.values()), default=0)
+        )
+        if ledgers and newest_s + slack_s < period.end_s < inf:
             account.unheard_since = moment(newest_s)
         for boot in boots:
             chosen = (boot.time_s >= period.start_s) & (boot.time_s < period.end_s)
             identities = (boot.sample * MAX_CHANNELS + boot.channel)[chosen]
             copies = np.unique(identities, return_counts=True)[1]
             account.readings += len(copies)
+            account.failed_readings += int(np.isnan(boot.values[chosen]).sum())
             account.conflicting_readings += int((copies > 1).sum())
             missing, stray = check_rows(store, keys[boot.generation], boot, chosen)
             account.missing_rows += missing
@@ -182,9 +196,9 @@ def _account_for_blocks(
     whole = set(versions)
     for sequence, stored_at_s, payload in ledger.blocks:
         spans_s.setdefault(sequence, (stored_at_s, stored_at_s))
-        if block := readable_block(payload):
+        if (block := readable_block(payload)) and block.boot in boots:
             readings, first = boots[block.boot], block.first_sample
-            ends = readings.sample.searchsorted((first, first + block.samples - 1))
+            ends = readings.sample[:-1].searchsorted((first, first + block.samples - 1))
             spans_s[sequence] = tuple(readings.time_s[ends].tolist())
             if not anchors.issuperset((block.boot, anchor) for anchor in block.anchors):
                 whole.discard(sequence)
@@ -204,10 +218,10 @@ def _account_for_blocks(
         if period.touches(*sorted((after_s, before_s))):
             around = _moment_if_known(after_s), _moment_if_known(before_s)
             for start, stop, cause in _by_cause(ledger, first, end):
-                holes = {DELETED: account.missing, PENDING: account.pending}.get(
-                    cause, account.gaps
-                )
-                holes.append(Hole(ledger.generation, start, stop, cause, *around))
+                lists = {DELETED: account.missing, PENDING: account.pending, PRUNED: account.pruned}
+                if cause != UNUSED:
+                    hole = Hole(ledger.generation, start, stop, cause, *around)
+                    lists.get(cause, account.gaps).append(hole)
 
 
 def _absent(present: list[int], end: int) -> Iterator[tuple[int, int]]:
@@ -223,9 +237,13 @@ def _absent(present: list[int], end: int) -> Iterator[tuple[int, int]]:
 def _by_cause(ledger: StreamLedger, first: int, end: int) -> Iterator[tuple[int, int, str]]:
     while first < end:
         cause: str
-        if covering := [gap for gap in ledger.gaps if gap.first <= first < gap.end]:
+        if first < ledger.pruned_end:
+            stop, cause = min(end, ledger.pruned_end), PRUNED
+        elif covering := [gap for gap in ledger.gaps if gap.first <= first < gap.end]:
             widest = max(covering, key=lambda gap: gap.end)
             stop, cause = min(end, widest.end), widest.cause
+        elif first < ledger.numbered_from:
+            stop, cause = ledger.numbered_from, UNUSED
         else:
             edges = end, ledger.next_sequence, *(gap.first for gap in ledger.gaps)
             stop = min(edge for edge in edges if edge > first)

@@ -38,6 +38,10 @@ def are_named(channels: Sequence[Channel]) -> bool:
     return any((each.name, each.unit) != (str(at), CELSIUS) for at, each in enumerate(channels))
 
 
+def described(channels: Sequence[Channel], number: int) -> Channel | None:
+    return channels[number] if number < len(channels) else None
+
+
 def values_of(counts: NDArray[np.int16], steps: Sequence[Step]) -> NDArray[np.float64]:
     """The last axis of `counts` is the channel."""
     numerators, denominators = np.array(steps, float).T

@@ -46,7 +46,7 @@ def test_a_batch_that_dies_twice_leaves_nothing_until_it_succeeds(store):
         assert [count(store, table) for table in tables] == [0] * 5
     store.db.execute(remove)
     assert store.commit(whole, 1.0) == {STREAM: 200}
-    assert [count(store, table) for table in tables] == [200, 1, 1, 1, 1]
+    assert [count(store, table) for table in tables] == [200, 1, 1, 1, 2]
 
 
 def test_the_ack_stops_at_a_hole_until_it_is_filled_or_declared(store):

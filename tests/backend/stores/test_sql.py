@@ -7,20 +7,15 @@ from random import Random
 import numpy as np
 import pytest
 from databases import WITH_TIMESCALE
-from traffic import GENERATION, PERIOD_MS, START_S, batch, block, hello, live
+from traffic import GENERATION, START_S, batch, block, hello, live, sync
 
 from fleetdrill.backend.readings import device_history
-from fleetdrill.wire.messages import Anchor, Gap
+from fleetdrill.wire.messages import Gap
 
 DOCUMENTED = re.findall(
     r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs/store.md").read_text(), re.S
 )
 EPOCH = "extract(epoch FROM {})::float8"
-
-
-def sync(sample, late_s=0):
-    """The true time at this sample is later than the first boot's counter makes it."""
-    return Anchor(sample * PERIOD_MS, (START_S + late_s) * 1000 + sample * PERIOD_MS, 100)
 
 
 def assert_rows_match_the_ledger(store):
@@ -51,7 +46,7 @@ def test_a_late_anchor_corrects_the_times_that_users_see(postgres_store):
     newest = f"SELECT {EPOCH.format('time')}, error_s FROM latest_values WHERE channel = 0"
     postgres_store.commit(batch(hello(), block(0, samples=2001)), 1.0)
     ((before_s, wide_s),) = postgres_store.query(newest)
-    postgres_store.commit(batch(hello(anchor=sync(2000, late_s=3))), 2.0)
+    postgres_store.commit(batch(hello(anchor=sync(2000, ahead_s=3))), 2.0)
     ((after_s, narrow_s),) = postgres_store.query(newest)
     assert (before_s, after_s) == (START_S + 30_000, START_S + 30_003)
     assert narrow_s < 0.2 < wide_s

@@ -82,7 +82,8 @@ FROM {{rows}} AS w (key, first, last), LATERAL (
     UNION ALL (SELECT *, row_number() OVER (ORDER BY boot) FROM boots
         WHERE stream = key AND boot > last ORDER BY boot LIMIT {2 * REACH_BOOTS})
     UNION ALL (SELECT *, {END} FROM boots
-        WHERE stream = key AND anchored AND boot < {FIRST_UNORDERED_BOOT} ORDER BY boot DESC LIMIT 1)
+        WHERE stream = key AND anchored AND boot < {FIRST_UNORDERED_BOOT}
+        ORDER BY boot DESC LIMIT 1)
 ) AS b"""
 
 

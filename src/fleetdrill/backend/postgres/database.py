@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 
 from fleetdrill.backend.database import EVENTS, FLEET_TABLES, LIVE, STREAM_TABLES, Row
-from fleetdrill.backend.ledger import Batch, FleetSettings, StoreError
+from fleetdrill.backend.ledger import Batch, FleetSettings, RefusedBatch, StoreError
 from fleetdrill.backend.logins import ServerUrl
 from fleetdrill.backend.postgres.connecting import LOCK_SPACE, Connection, connect, describe
 from fleetdrill.backend.postgres.projection import Additions, update_rows
@@ -16,6 +16,8 @@ from fleetdrill.backend.postgres.projection import Additions, update_rows
 _LOCK_DEVICES = """
 INSERT INTO device_locks SELECT %s, device FROM unnest(%s::text[]) AS device ORDER BY device
 ON CONFLICT (fleet, device) DO UPDATE SET device = excluded.device WHERE false"""
+# The SQLSTATEs that a row can cause: a constraint, a full lock table, a limit, and a trigger.
+_REFUSALS = "23", "53200", "54", "P0"
 _TIMING = "anchors", "sightings"
 
 
@@ -89,6 +91,7 @@ class Postgres:
                 batch.hellos,
                 batch.gaps,
                 batch.segments,
+                batch.found,
                 batch.sightings,
             )
             for row in rows
@@ -114,13 +117,20 @@ class Postgres:
         connection.commit()
         self._in_transaction = False
 
+    def check_kept(self) -> None:
+        """A server that loses its database ends the connection."""
+
     def abandon(self) -> None:
         self._in_transaction = False
         with suppress(psycopg.Error):
             self._connection.rollback()
 
     def failure(self, error: Exception) -> StoreError:
-        return StoreError(f"the store at {self._url} failed: {describe(error)}")
+        state = getattr(error, "sqlstate", None) or ""
+        is_refusal = isinstance(error, psycopg.DataError) or state.startswith(_REFUSALS)
+        return (RefusedBatch if is_refusal else StoreError)(
+            f"the store at {self._url} failed: {describe(error)}"
+        )
 
     def close(self) -> None:
         self._connection.close()

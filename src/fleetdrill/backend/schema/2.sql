@@ -6,6 +6,8 @@ ALTER TABLE live ADD COLUMN earlier $blob NOT NULL DEFAULT $no_bytes;
 ALTER TABLE anchors ADD COLUMN stored_at_s DOUBLE PRECISION;
 -- 1 for a device that numbers its blocks from 1.
 ALTER TABLE streams ADD COLUMN numbered_from BIGINT NOT NULL DEFAULT 0;
+-- The blocks before it have been pruned.
+ALTER TABLE streams ADD COLUMN pruned_end BIGINT NOT NULL DEFAULT 0;
 -- When the first live message with each anchor arrived, or the first with none.
 CREATE TABLE sightings (
     stream BIGINT NOT NULL,
