@@ -77,7 +77,7 @@ class Listeners:
     on_notice: Callable[[Notice], None] = _ignore
 
 
-class _Route(Struct, gc=False):
+class _Route(Struct):
     """All that a message on one topic needs, in one place."""
 
     device: str  # empty if the topic holds no valid id
