@@ -51,7 +51,10 @@ def temperatures(export):
 
 
 def uplink(time, value):
-    heard = [{"gateway": {"id": name}, "timestamp": 2_400_000_000, "rssi": -90} for name in "ab"]
+    heard = [
+        {"gateway": {"id": name}, "timestamp": 2_400_000_000, "about": {"temp": 40}}
+        for name in "ab"
+    ]
     message = {"payload": {"temperature": value}, "heard_by": heard, "radio": {"timestamp": 2e9}}
     ids = {"device_id": "a", "dev_eui": "70B3"}
     return {"ids": ids, "received_at": time.isoformat(), "message": message}
@@ -81,6 +84,16 @@ ONE_SERIES = {
     "quantities and events": "Time,What,Data,Unit\n"
     + lines("{t},Temperature,{v},°C\n{t},Supply,3.3,V")
     + f"{START},Upload,a.bin,\n",
+    "units in cells alone": "Time,Value,Shown value\n" + lines("{t},{v},{v} °C"),
+    "a column that holds units": "time,_value,_measurement\n" + lines("{t},{v},°C\n{t},50,%"),
+    "sensors named for their quantity": "time,sensor,value\n"
+    + lines("{t},a,{v}\n{t},a humidity,50"),
+    "a probe in the door": "time,probe,value\n" + lines("{t},door,{v}"),
+    "a quantity typed twice": "time,key,value\n"
+    + lines("{t},temp,{v}").replace("temp", "TEMP.", 1),
+    "one-letter keys": json.dumps([{"n": "temp", "t": t, "v": v} for t, v in CLEAN]),
+    "a bare NaN": json.dumps([*POINTS, {"ts": START.timestamp(), "value": float("nan")}]),
+    "a list on each line": "\n".join(json.dumps(POINTS[n : n + 3]) for n in (0, 3)),
     "a status": "Time,Temp,Status\n" + lines("{t},{v},ok").replace("5.5,ok", "5.5,high"),
     "nested lines": "\n".join(map(json.dumps, map(uplink, TIMES, VALUES))),
     "a list for each key": json.dumps({"temperature": POINTS, "humidity": POINTS}, indent=1),
@@ -148,6 +161,13 @@ def test_columns_of_one_name_are_chosen_by_their_place(read):
     with pytest.raises(BadInput, match="--column time=#1"):
         read(text)
     assert temperatures(read(text, columns={"time": ["#1"]})) == {"Temp": CLEAN}
+
+
+def test_a_file_without_a_header_is_read_by_the_places_of_its_columns(read):
+    with pytest.raises(BadInput, match="--column time=#1 --column value=#2"):
+        read(lines("{t},{v}"))
+    export = read(lines("{t},{v}"), columns={"time": ["#1"], "value": ["#2"]})
+    assert temperatures(export) == {"#2": CLEAN}
 
 
 def numbered(number_of, arrival_of=lambda sample: sample):

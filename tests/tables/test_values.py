@@ -70,6 +70,17 @@ def test_each_quantity_keeps_its_unit(timed):
     }
 
 
+def test_commas_in_large_values(timed):
+    assert series(timed("Meter (kWh)", ['"1,234.5"', '"1.234,5"', "1 235"]))["Meter (kWh)"][1] == [
+        1234.5,
+        1234.5,
+        1235,
+    ]
+    assert series(timed("Supply (V)", ['"3,300"', '"3,25"']))["Supply (V)"][1] == [3.3, 3.25]
+    with pytest.raises(BadInput, match=r"line 3: '1,234'.*decimal comma or a comma for thousands"):
+        series(timed("Meter (kWh)", ["999", '"1,234"']))
+
+
 def test_the_unit_option_overrules_no_stated_unit(timed):
     path = timed("Ch 1 (lx),Ch 2,Ch 3 (°C)", ["900,41,5"])
     assert series(path, unit="f") == {"Ch 2": ("C", [5]), "Ch 3 (°C)": ("C", [5])}

@@ -1,5 +1,6 @@
 """Nested JSON as flat objects, one for each row, whose keys are dotted paths."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, TextIO
@@ -17,22 +18,32 @@ _VALUE_KEYS = {"value", "val", "v", "state", "celsius"}
 def is_one_document(lines: list[str]) -> bool:
     """As against JSON Lines, judged by a file's first lines."""
     first, *rest = (line.strip() for line in lines if line.strip())
-    return not rest or first[0] == "[" or first[-1] != "}"
+    return not rest or first[0] + first[-1] not in ("{}", "[]")
 
 
 def line_rows(open_text: Callable[[], TextIO]) -> Iterator[list[Flat]]:
     """The rows of each line. A blank line has one, which is empty."""
-    decode = msgspec.json.Decoder(Flat).decode
     with open_text() as text:
         for number, line in enumerate(text, 1):
             try:
-                yield [{}] if line.isspace() else _rows(decode(line), "")
-            except msgspec.DecodeError as error:
-                raise BadInput(f"line {number} is not one JSON object: {error}") from None
+                yield [{}] if line.isspace() else _rows(_decoded(line), "") or [{}]
+            except (json.JSONDecodeError, BadInput) as error:
+                reason = getattr(error, "msg", error)
+                raise BadInput(f"line {number} is not one JSON object: {reason}") from None
 
 
 def document_rows(text: str) -> list[Flat]:
-    return _rows(msgspec.json.decode(text), "", is_document=True)
+    try:
+        return _rows(_decoded(text), "", is_document=True)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"is not valid JSON: {error}") from None
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # many programs write a failed probe as a bare NaN
+        return json.loads(text, parse_int=float)
 
 
 def _rows(node: Any, prefix: str, is_document: bool = False) -> list[Flat]:
@@ -40,7 +51,7 @@ def _rows(node: Any, prefix: str, is_document: bool = False) -> list[Flat]:
     if isinstance(node, list):
         return [row for entry in node for row in _rows(entry, prefix)]
     if not isinstance(node, dict):
-        raise BadInput(f"a list of objects also holds {str(node)[:40]!r}")
+        raise BadInput(f"{str(node)[:40]!r} stands where an object should")
     if not prefix and _NESTED.isdisjoint(map(type, node.values())):
         return [node]
     fields = dict(_fields(node, prefix))
@@ -84,10 +95,11 @@ def _is_list_of_objects(node: Any) -> bool:
 def _holds_values(node: Any) -> bool:
     """A list of the gateways that heard a message does not, and must not multiply its row."""
     if isinstance(node, list):
-        return any(map(_holds_values, node[:20]))
-    return isinstance(node, dict) and any(
-        _is_value_key(key) or _holds_values(value) for key, value in node.items()
-    )
+        return any(map(_holds_values, node[:50]))
+    if not isinstance(node, dict):
+        return False
+    is_gateway = any(key.lower().startswith(("gateway", "rssi")) for key in node)
+    return any(map(_is_value_key, node)) or (not is_gateway and _holds_values([*node.values()]))
 
 
 @lru_cache(maxsize=1024)

@@ -32,15 +32,17 @@ _USUAL_NAMES = {
     "value": "temperature",
 }
 
+_Header = tuple[Row, list[str | None], int]  # names, units, and the first row below
+
 
 class Fit(NamedTuple):
     """Reasons to believe in a layout, the weightiest first."""
 
     has_data: bool
     minus_missing: int
-    starts_with_two_rows: bool  # a summary above the table has one
     rows_fit_header: bool
     keeps_names_whole: bool  # spaces would split "Temp (F)"
+    starts_with_two_rows: bool  # a summary above the table has one
     roles: int
     has_several_columns: bool
 
@@ -90,7 +92,8 @@ def find_layout(sheets: Iterable[Sheet], needs: Needs, options: TableOptions) ->
     if not layouts:
         wanted = ", ".join(_USUAL_NAMES.get(role, role) for role in needs.required)
         raise BadInput(
-            f"found no header with the columns {wanted}; name other columns with --column ROLE=NAME"
+            f"found no header with the columns {wanted}; name other columns with --column "
+            "ROLE=NAME, or unnamed ones by their place, as in --column time=#1 --column value=#2"
         )
     tables = [
         layout.sheet.name
@@ -138,13 +141,7 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
     named = [role for role, names in options.columns.items() if names != [NO_COLUMN]]
     wanted = needs.required + needs.optional
     required = dict.fromkeys([*needs.required, *(role for role in named if role in wanted)])
-    for index, row in enumerate(sheet.head):
-        if options.header_line is None:
-            if not _could_be_header(row, options) or _is_followed_by_header(sheet, index, options):
-                continue
-        elif index + sheet.first_number != options.header_line:
-            continue
-        header, units, first_row = _with_units(sheet, index)
+    for index, (header, units, first_row) in _headers(sheet, options):
         sample = [
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
         ]
@@ -152,7 +149,7 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
         may_lack_times = "time" in needs.optional and {*roles, *options.columns}.isdisjoint(
             ("time", "raised")
         )
-        if may_lack_times and roles and (unnamed := columns_of_times(header, sample)):
+        if may_lack_times and roles and (unnamed := columns_of_times(header, roles, sample)):
             roles["time"] = unnamed
         missing = [role for role in required if role not in roles]
         missing += [
@@ -162,6 +159,21 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
         ]
         if roles or len(header) > 1:
             yield Layout(sheet, index, header, units, first_row, roles, missing, sample)
+
+
+def _headers(sheet: Sheet, options: TableOptions) -> Iterator[tuple[int, _Header]]:
+    """Each row that might be the header, with its index."""
+    for index, row in enumerate(sheet.head):
+        if options.header_line is not None:
+            if index + sheet.first_number == options.header_line:
+                yield index, _with_units(sheet, index)
+        elif _could_be_header(row, options):
+            if not _is_followed_by_header(sheet, index, options):
+                yield index, _with_units(sheet, index)
+        elif index == 0 and any(
+            name[0] == "#" for names in options.columns.values() for name in names
+        ):
+            yield 0, ([f"#{place + 1}" for place in range(len(row))], [None] * len(row), 0)
 
 
 def _is_filled(row: Row) -> bool:
@@ -193,8 +205,8 @@ def _is_followed_by_header(sheet: Sheet, index: int, options: TableOptions) -> b
     return names_below > names and not any(re.match(r"\W*\d", cell) for cell in below)
 
 
-def _with_units(sheet: Sheet, index: int) -> tuple[Row, list[str | None], int]:
-    """The header's names, joined to a row of units if one follows; the units; the first row."""
+def _with_units(sheet: Sheet, index: int) -> _Header:
+    """The names are joined to a row of units, if one follows."""
     header = [" ".join(cell.split()) for cell in sheet.head[index]]
     below = sheet.head[index + 1] if index + 1 < len(sheet.head) else []
     if not any(map(is_unit, below)) or any(map(_is_figure, below)):

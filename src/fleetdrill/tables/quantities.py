@@ -19,9 +19,9 @@ _UNIT_IN_NAME = re.compile(
 )
 _OTHER_QUANTITY = re.compile(
     r"\b(humidity|humid|hum|rh|\w*feuchte?(igkeit)?|humedad|humidite|moisture|battery|batt?|vbatt?"
-    r"|battv|voltage|volts?|vcc|current|power|energy|meter|pressure|(luft)?druck|light|lux"
+    r"|battv|voltage|volts?|vcc|current$|power|energy|meter|pressure|(luft)?druck|light|lux"
     r"|illuminance|luminosity|co2|t?voc|pm|rssi|snr|signal|linkquality|door|contact|motion"
-    r"|occupancy|shock|acceleration|noise|level|flow|speed|wind|rain|count|counter|uptime)\d*\b"
+    r"|occupancy|shock|acceleration|noise|level$|flow|speed|wind|rain|count|counter|uptime)\d*\b"
 )
 _TEMPERATURE = re.compile(r"\b(\w*temperat\w+|temp[cf]?|tmp)\d*\b")
 _NUMBER = r"[+-]? ?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d\d?)?"
@@ -98,6 +98,11 @@ def is_quantity(label: str) -> bool:
     """Whether a label ends in a quantity: 'Air humidity (%)' does, and 'Low battery alarm' not."""
     last = words(re.sub(r"[(\[].*", "", label)).rpartition(" ")[2]
     return names_temperature(last) or is_other_quantity(last) or unit_in_name(label) is not None
+
+
+def could_be_place(name: str) -> bool:
+    """Whether a name that looks like another quantity may be where a probe hangs, or a device."""
+    return re.search(r"\b(door|meter|light|level|counter)\d*$", words(name)) is not None
 
 
 def parse_figure(text: str) -> tuple[float, str | None]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-import msgspec
 import numpy as np
 import python_calamine
 
@@ -22,7 +21,7 @@ from fleetdrill.tables.dates import order_in_name
 from fleetdrill.tables.files import NoRows, plain_file, shown
 from fleetdrill.tables.layout import find_layout
 from fleetdrill.tables.options import Needs, TableOptions
-from fleetdrill.tables.quantities import parse_figure
+from fleetdrill.tables.quantities import is_quantity, parse_figure, unit_in_name, words
 from fleetdrill.tables.roles import TIME_ROLES
 from fleetdrill.tables.sheets import sheets_of
 from fleetdrill.tables.skipping import CLOCK_NOT_SET, rows_to_skip
@@ -56,7 +55,7 @@ def reading(path: Path) -> Iterator[None]:
         raise BadInput(f"cannot read {path}: it is nested too deeply") from None
     except duckdb.OutOfMemoryException:
         raise
-    except (duckdb.Error, python_calamine.CalamineError, msgspec.DecodeError, csv.Error) as error:
+    except (duckdb.Error, python_calamine.CalamineError, csv.Error) as error:
         raise BadInput(f"cannot read {path}: {str(error).splitlines()[0]}") from None
 
 
@@ -124,6 +123,14 @@ class DataFile:
         is_used = np.zeros(len(column.texts), bool)
         is_used[column.codes] = True
         spelled = [_tidy_label(column.texts[code]) for code in np.flatnonzero(is_used)]
+        if role in ("channel", SPARE):
+            # Ids that differ stay apart, but a quantity is one however it is typed.
+            keys = [
+                words(text) if is_quantity(text) and not unit_in_name(text) else text
+                for text in spelled
+            ]
+            usual = dict(zip(keys, spelled, strict=True))
+            spelled = [usual[key] for key in keys]
         code_of = {text: code for code, text in enumerate(sorted(set(spelled)))}
         recoded = np.zeros(len(column.texts), column.codes.dtype)
         recoded[is_used] = [code_of[text] for text in spelled]

@@ -127,7 +127,7 @@ def _members(
         for probe, rows in rows_of.items():
             is_named_by_column = len(indexes) > 1 or not str(probe)
             channel = f"{probe.channel} {title}".strip() if is_named_by_column else probe.channel
-            parts = column.parts(probe.channel or probe.device, bool(probe.channel), rows)
+            parts = column.parts(probe, rows)
             for part in parts:
                 if part.rows.size or part.failed_rows.size:
                     unseen.pop(probe, None)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fleetdrill.tables.dates import is_time_of_day, order_in_name, parse_stamp
 from fleetdrill.tables.options import NO_COLUMN, ROLES, Needs
 from fleetdrill.tables.pages import Row
-from fleetdrill.tables.quantities import is_other_quantity, parse_figure, words
+from fleetdrill.tables.quantities import is_other_quantity, is_unit, parse_figure, words
 from fleetdrill.tables.temperatures import SCALES, without_unit
 
 TIME_ROLES = ("time", "received", "start", "end", "raised")
@@ -43,25 +43,26 @@ _NAMES = {
         r"device( id)?|dev ?id",
         r"dev ?eui",
         r"device name|(logger|mote|node|gateway|asset)( (id|name))?|imei",
-        r"(sensor|entity)( (id|name))?",
+        r"(sensor|entity)( id)?",
+        r"(sensor|entity) name",
         r"transmitter( (id|name))?",
     ],
     "channel": [
         r"(channel|probe)( (id|name|no|number))?|ch",
-        r"field|variable|parameter|quantity|measurand",
-        r"sensor( (id|name))?|metric|key|series",
+        r"field|variable|parameter|quantity|measurand|measure name",
+        r"sensor( id)?|metric|key|series",
+        r"sensor name",
     ],
 }
 _TEMPERATURE = (
     r".*\b(temp|temperatur[ea]?|tmp)\d*\b.*|value|(t|probe|ch|channel|sensor)( ?\d+\b.*| [a-h])"
 )
 _PERHAPS_VALUE = r"t|val|values?\b.*|readings|measurement|wert|messwert"
-_VALUE_IF_NUMBERS = r"reading|data|state|v|valor|valeur"
+_VALUE_IF_NUMBERS = r"reading|data|state|v|valor|valeur|measure value.*"
 _EXTREME = r".*\b(min|max|minimum|maximum)\b.*"
 _NOT_TEMPERATURE = (
     r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point"
-    r"|mkt|humidity|rh|heat index|units?|id|status|offset|battery|voltage"
-    r"|pressure|light|lux|co2|rssi|door|shock)\b.*"
+    r"|mkt|(heat|stress) index|wet ?bulb|chill|units?|id|status|offset|battery)\b.*"
 )
 _PATH = re.compile(r"[\w$@-]+(\.[\w$@-]+)*\.[a-zA-Z_$@][\w$@-]*")
 
@@ -85,8 +86,7 @@ def assign_roles(
     }
     for role in ROLES:
         if role in wanted and role not in roles:
-            taken = {index for indexes in roles.values() for index in indexes}
-            free = {i: name for i, name in enumerate(names) if i not in taken}
+            free = {i: names[i] for i in _free(header, roles)}
             if role == "value":
                 roles[role] = _value_columns(header, units, free, below, needs)
             elif role == "time":
@@ -95,6 +95,8 @@ def assign_roles(
                 roles[role] = _shallowest(header, _first_matching(free, _NAMES[role]))
             if role == "raised" and not roles[role]:
                 roles[role] = _time_columns(header, free, below)
+    if "unit" in wanted and "unit" not in named and not roles["unit"]:
+        roles["unit"] = tuple(i for i in _free(header, roles) if _are_units(cells_of(below, i)))[:1]
     if "device" in wanted and "device" not in named and not roles["device"]:
         # Some loggers give their serial number in the first row only.
         serials = _first_matching(dict(enumerate(names)), [r"serial( (no|number))?|s n"])
@@ -102,9 +104,9 @@ def assign_roles(
     return {role: indexes for role, indexes in roles.items() if indexes}
 
 
-def columns_of_times(header: Row, below: Sequence[Row]) -> tuple[int, ...]:
-    """The columns that hold dates, whatever their names."""
-    found = [i for i in range(len(header)) if any(map(parse_stamp, cells_of(below[:2], i)))]
+def columns_of_times(header: Row, roles: Roles, below: Sequence[Row]) -> tuple[int, ...]:
+    """The free columns that hold dates, whatever their names."""
+    found = [i for i in _free(header, roles) if any(map(parse_stamp, cells_of(below[:2], i)))]
     return _shallowest(header, found)
 
 
@@ -122,6 +124,16 @@ def cells_of(rows: Sequence[Row], index: int) -> list[str]:
 
 def is_date_and_clock(indexes: Sequence[int], below: Sequence[Row]) -> bool:
     return len(indexes) == 2 and any(map(is_time_of_day, cells_of(below, indexes[1])))
+
+
+def _free(header: Row, roles: Roles) -> list[int]:
+    taken = {index for indexes in roles.values() for index in indexes}
+    return [index for index in range(len(header)) if index not in taken]
+
+
+def _are_units(cells: list[str]) -> bool:
+    """A lone letter could be anything."""
+    return bool(cells) and all(map(is_unit, cells)) and not "".join(cells).isalpha()
 
 
 def _own_words(column_name: str) -> str:
@@ -175,7 +187,9 @@ def _first_matching(names: _Names, patterns: Sequence[str]) -> tuple[int, ...]:
 def _time_columns(header: Row, names: _Names, below: Sequence[Row]) -> tuple[int, ...]:
     # InfluxDB's `_measurement` is named like a time, but holds none.
     with_digits = {i: n for i, n in names.items() if any(map(_could_be_time, cells_of(below, i)))}
-    found = _first_matching(with_digits, _NAMES["time"]) or _first_matching(names, _NAMES["time"])
+    found = _first_matching(with_digits, [*_NAMES["time"], "t"]) or _first_matching(
+        names, _NAMES["time"]
+    )
     found = _shallowest(header, found)
     # Deep inside a LoRaWAN message, `timestamp` is a gateway's counter.
     arrivals = _shallowest(header, _first_matching(names, _NAMES["received"]))
@@ -209,11 +223,17 @@ def _value_columns(
         for i, name in names.items()
         if any(not math.isnan(parse_figure(cell)[0]) for cell in cells_of(below, i))
     }
+    # A cell may state the unit that its column does not.
+    units = [
+        unit or next((parse_figure(cell)[1] for cell in cells_of(below, i)), None)
+        for i, unit in enumerate(units)
+    ]
     found = {i for i in names if needs.channels and _is_one_of(header[i], needs.channels)}
     found.update(_temperature_columns(header, units, names))
     is_needed = "value" in needs.required
     if not found:
-        found.update(_first_matching(names, [_PERHAPS_VALUE]))
+        is_senml = {"t", "v"} <= set(names.values())
+        found.update(_first_matching(names, ["v" if is_senml else _PERHAPS_VALUE]))
     if not found:
         could_be_states = is_needed and not with_numbers
         found.update(
@@ -222,7 +242,12 @@ def _value_columns(
     if needs.every_quantity or (is_needed and not found and _all_say_what(units, with_numbers)):
         others = (i for i in names if units[i] not in SCALES)
         found.update(i for i in others if units[i] or is_other_quantity(names[i]))
-    return tuple(sorted(found))
+    numbers = {i: [parse_figure(cell)[0] for cell in cells_of(below, i)] for i in found}
+    # Of a bare "Value" and the same with a unit, only the second can be read right.
+    stated = [numbers[i] for i in found if units[i] and re.search(r"\bvalue\b", names[i])]
+    return tuple(
+        i for i in sorted(found) if units[i] or names[i] != "value" or numbers[i] not in stated
+    )
 
 
 def _all_say_what(units: Sequence[str | None], names: _Names) -> bool:
@@ -242,7 +267,8 @@ def _temperature_columns(header: Row, units: Sequence[str | None], names: _Names
     found = [
         i
         for i, name in names.items()
-        if units[i] in SCALES or (units[i] is None and re.fullmatch(_TEMPERATURE, name))
+        if units[i] in SCALES
+        or (units[i] is None and re.fullmatch(_TEMPERATURE, name) and not is_other_quantity(name))
         if not re.fullmatch(_NOT_TEMPERATURE, name)
     ]
     found = [i for i in found if not re.fullmatch(_EXTREME, names[i])] or found

@@ -86,8 +86,8 @@ def find_series(table: DataFile, roles: list[str]) -> tuple[Grouping, list[Probe
         raise BadInput("two series would have one name; choose with --column channel=NAME")
     spellings: dict[str, Probe] = {}
     for probe in probes:
-        if (other := spellings.setdefault(str(probe).casefold(), probe)) != probe:
-            table.input.notes.append(f"{other} and {probe} differ in letter case and stay apart")
+        if (other := spellings.setdefault(str(probe).casefold().rstrip("."), probe)) != probe:
+            table.input.notes.append(f"{other} and {probe} are spelled differently and stay apart")
     return grouping, probes
 
 

@@ -12,7 +12,7 @@ SCALES = ("°C", "°F", "K")
 _SCALE_OF = dict(zip("cfk", SCALES, strict=True))
 _UNIT = r"(?:°|\*|deg(?:rees?)?\.?)? ?(c|f|k)(?:elsius|el|entigrade|ahrenheit|elvin)?"
 _UNIT_IN_NAME = re.compile(
-    r"(?:°|\*|(?<![a-z])deg(?:rees?)?)[ _]?([cfk])(?![a-z])|[(\[] ?\W?([cfk]) ?[)\]]"
+    r"(?:°|\*|(?<![a-z])deg(?:rees?)?)[ _]?([cfk])(?![a-z])|[(\[] ?[\Wo]?([cfk]) ?[)\]]"
     r"|(c)elsius|(f)ahrenheit|(k)elvin|(?:temp|temperature|value|^t)\d?[ _,-]*([cfk])$"
     r"|_([cf])$"
 )

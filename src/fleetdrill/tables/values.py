@@ -1,5 +1,6 @@
 """A column of values: each series' unit, and which of its rows hold a reading."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from enum import IntEnum
@@ -14,6 +15,7 @@ from fleetdrill.tables.columns import Form
 from fleetdrill.tables.options import TableOptions
 from fleetdrill.tables.quantities import UNNAMED_UNIT
 from fleetdrill.tables.reader import DataFile
+from fleetdrill.tables.series import Probe
 from fleetdrill.tables.temperatures import ABSOLUTE_ZERO_CELSIUS, SCALES
 from fleetdrill.wire.channels import CELSIUS
 
@@ -44,6 +46,13 @@ def _kind_of(text: str, number: float) -> _Cell:
     if temperatures.is_empty(text):
         return _Cell.EMPTY
     return _Cell.ERROR if error_codes.is_error_text(text) else _Cell.TEXT
+
+
+def _unclear_commas(texts: list[str]) -> Flags | None:
+    """The texts such as '1,234', unless others show that a comma is decimal."""
+    commas = [re.match(r"[+-]?(\d+),(\d+)(?![\d,.])", text) for text in texts]
+    is_unclear = [bool(m and re.fullmatch(r"[1-9]\d{0,2},\d{3}", f"{m[1]},{m[2]}")) for m in commas]
+    return np.array(is_unclear) if 0 < sum(is_unclear) == sum(map(bool, commas)) else None
 
 
 class ValueColumn:
@@ -82,12 +91,13 @@ class ValueColumn:
         is_odd = np.isnan(self.values) | error_codes.could_be_code(self.values)
         self._is_odd = is_odd if is_odd.any() else None
         self._has_numbers = not np.isnan(self.values).all()
+        self._is_unclear = _unclear_commas(cells.texts) if needs_numbers else None
         self._units: list[str | None] = [None]
         self._unit_codes = self._stated_units(units)
 
-    def parts(self, label: str, is_channel: bool, rows: Indexes) -> list[Part]:
+    def parts(self, probe: Probe, rows: Indexes) -> list[Part]:
         """One probe's rows by quantity, temperatures first. Events make no part."""
-        by_unit = self._by_unit(label, is_channel, rows)
+        by_unit = self._by_unit(probe, rows)
         found = [part for unit, own in by_unit.items() if (part := self._part(unit, own))]
         scales = [part for part in found if part.unit == CELSIUS]
         if len(scales) > 1:
@@ -120,16 +130,16 @@ class ValueColumn:
         self._units = list(place)
         return stated
 
-    def _by_unit(self, label: str, is_channel: bool, rows: Indexes) -> dict[str | None, Indexes]:
+    def _by_unit(self, probe: Probe, rows: Indexes) -> dict[str | None, Indexes]:
         if self._unit_codes is None:
-            return {self._implied_unit(label, is_channel, []): rows}
+            return {self._implied_unit(probe, rows, []): rows}
         codes = self._unit_codes[rows]
         used = np.flatnonzero(np.bincount(codes))
         stated = [unit for code in used if (unit := self._units[code])]
         if used[0] == 0:
             has_bare_numbers = not np.isnan(self.values[rows[codes == 0]]).all()
             is_implied = has_bare_numbers or not stated
-            bare = self._implied_unit(label, is_channel, stated) if is_implied else stated[0]
+            bare = self._implied_unit(probe, rows, stated) if is_implied else stated[0]
             if bare not in stated:
                 return {bare: rows[codes == 0]} | {
                     self._units[code]: rows[codes == code] for code in used[1:]
@@ -137,15 +147,15 @@ class ValueColumn:
             codes, used = np.where(codes, codes, self._units.index(bare)), used[1:]
         return {self._units[code]: rows[codes == code] for code in used}
 
-    def _implied_unit(self, label: str, is_channel: bool, stated: list[str]) -> str | None:
+    def _implied_unit(self, probe: Probe, rows: Indexes, stated: list[str]) -> str | None:
         """The unit of cells that state none, from the names of their column and their probe."""
         if self._header_unit:
             return self._header_unit
-        # A device may be called "door-3" or "fridge_f"; an entity, "sensor.fridge_humidity".
-        names = [self._name, label] if is_channel or "." in label else [self._name]
-        for name in names:
-            if (unit := quantities.unit_in_name(name)) and len(name) > (name == label):
+        labels = self._telling_labels(probe, rows)
+        for label in labels:
+            if len(label) > 1 and (unit := quantities.unit_in_name(label)):
                 return unit
+        names = [self._name, *labels]
         is_temperature = any(map(quantities.names_temperature, names))
         if quantities.is_other_quantity(self._name) or (
             not quantities.names_temperature(self._name)
@@ -168,6 +178,19 @@ class ValueColumn:
             self._notes[f"{self._name!r} names no unit and is read as °C; see --unit"] = None
         return self._title_scale or ("°C" if is_temperature else None)
 
+    def _telling_labels(self, probe: Probe, rows: Indexes) -> list[str]:
+        """The names of a probe that may say what it measures."""
+        labels = [probe.channel]
+        if quantities.words(probe.channel).endswith("door"):
+            values = self.values[rows]
+            labels = [] if ((values != 0) & (values != 1) & (abs(values) < 99)).any() else labels
+        # A device may be called "meter" or "fridge_f"; an entity, "sensor.fridge_humidity".
+        device = probe.device
+        is_entity = re.fullmatch(r"[a-z_]+\.\w+", device)
+        if is_entity or (quantities.is_quantity(device) and not quantities.could_be_place(device)):
+            labels.append(device.removesuffix("_f").removesuffix("_c"))
+        return labels
+
     def _part(self, unit: str | None, rows: Indexes) -> Part | None:
         failed, empty = no_rows(), no_rows()
         if self._is_odd is not None and self._is_odd[rows].any():
@@ -183,9 +206,17 @@ class ValueColumn:
             )
             self._skipped["no value"].append(empty)
             self._skipped["an error code"].append(failed)
+        is_other_quantity = unit is not None and unit not in SCALES
+        if is_other_quantity and self._is_unclear is not None:
+            self._refuse_unclear(rows[self._is_unclear[self._codes[rows]]])
         if unit in SCALES[1:]:
             self.values[rows] = temperatures.to_celsius(self.values[rows], unit)
         return Part(rows, CELSIUS if unit in SCALES else unit, failed, empty)
+
+    def _refuse_unclear(self, rows: Indexes) -> None:
+        if rows.size:
+            reason = "could have a decimal comma or a comma for thousands; save it with neither"
+            raise self._table.refuse("value", rows[0], reason, self._index)
 
     def _settle_texts(self, unit: str | None, rows: Indexes, kinds: Indexes) -> bool:
         """Make each text a reading or an error, in `kinds`. False if the rows are events."""
