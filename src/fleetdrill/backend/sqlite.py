@@ -51,6 +51,9 @@ class Sqlite(sqlite3.Connection):
         self._insert("INSERT OR IGNORE", table, rows)
 
     def _insert(self, verb: str, table: str, rows: Sequence[Row]) -> None:
+        if len(rows) == 1:
+            self.execute(_statement(verb, table, len(rows[0]), 1), rows[0])
+            return
         columns, in_groups = len(rows[0]), len(rows) - len(rows) % _ROWS_A_STATEMENT
         if in_groups:
             values = chain.from_iterable(rows[:in_groups])
