@@ -8,6 +8,7 @@ from fleetdrill.backend.excursions import segments_in_live
 from fleetdrill.backend.inbox import Inbox
 from fleetdrill.backend.live_ingest import live_row
 from fleetdrill.wire.blocks import Block, encode_binary
+from fleetdrill.wire.channels import FAILED_COUNT
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import Anchor, Hello, Live, LiveRun, decode_live, encode
 from fleetdrill.wire.packing import pack
@@ -20,10 +21,11 @@ FIRST_SYNC = Anchor(0, START_S * 1000, 100)
 
 
 def block(sequence, celsius=5, *, samples=4, channels=3, first=None, boot=1, anchors=(), **fields):
+    """It is of version 2 if a value is NaN."""
     first = sequence * samples if first is None else first
-    counts = np.broadcast_to(
-        np.rint(np.multiply(celsius, 16)).astype(np.int16), (samples, channels)
-    )
+    sixteenths = np.nan_to_num(np.multiply(celsius, 16.0), nan=FAILED_COUNT)
+    counts = np.broadcast_to(np.rint(sixteenths).astype(np.int16), (samples, channels))
+    version = 2 if np.isnan(celsius).any() else 1
     header = {
         "generation": GENERATION,
         "mono_ms": first * PERIOD_MS,
@@ -32,7 +34,7 @@ def block(sequence, celsius=5, *, samples=4, channels=3, first=None, boot=1, anc
     }
     return encode_binary(
         Block(
-            1,
+            version,
             sequence=sequence,
             boot=boot,
             first_sample=first,
@@ -40,6 +42,7 @@ def block(sequence, celsius=5, *, samples=4, channels=3, first=None, boot=1, anc
             samples=samples,
             channels=channels,
             anchors=tuple(anchors),
+            steps=((1, 16),) * channels,
             packed=pack(np.ascontiguousarray(counts), [0, samples])[0],
             **header | fields,
         )

@@ -45,6 +45,7 @@ from fleetdrill.wire.topics import ACK, DEVICE_ID, LIVE, STATUS, Topics
 TEMPO_CHECK_EVERY_S = 2.0
 # Three topics for each device of the largest fleet. Past that, the cache starts afresh.
 MOST_ROUTES = 650_000
+_LAST_SEQUENCE = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,10 @@ class Backend:
         if wanted and self._connection:
             publish, topics = self._connection.publish, self._config.topics
             for (device, generation), sequence in wanted.items():
-                publish(topics.of(device, ACK), encode(Ack(1, generation, sequence)))
+                publish(
+                    topics.of(device, ACK),
+                    encode(Ack(1, generation, min(sequence, _LAST_SEQUENCE))),
+                )
 
     async def _keep_tempo(self) -> None:
         # A real server can stall at any moment; a modelled one says so beforehand.

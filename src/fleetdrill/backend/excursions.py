@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fleetdrill.backend.ledger import ExcursionSegment
 from fleetdrill.backend.timestamps import BootClock, BootId
 from fleetdrill.wire.blocks import Block, block_values
-from fleetdrill.wire.excursions import Limits, apart_from_s, counts_from_s, split_excursions
 from fleetdrill.wire.channels import FAILED_COUNT, MAX_COUNT
+from fleetdrill.wire.excursions import Limits, apart_from_s, counts_from_s, split_excursions
 from fleetdrill.wire.messages import Live
 from fleetdrill.wire.packing import count_bounds
 
@@ -79,7 +79,9 @@ def _is_surely_in_range(block: Block, limits: Limits) -> bool:
 def segments_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
 ) -> Iterator[tuple[str, ExcursionSegment]]:
-    if len(blocks) <= _FEW_BLOCKS and all(map(_is_surely_in_range, blocks, map(limits_of, devices))):
+    if len(blocks) <= _FEW_BLOCKS and all(
+        map(_is_surely_in_range, blocks, map(limits_of, devices))
+    ):
         return
     values = block_values(blocks)
     # Unlike min and max, these pass over a failed probe.

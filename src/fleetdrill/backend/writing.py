@@ -93,7 +93,7 @@ class BatchWriter:
             db.abandon()
             if isinstance(error, db.errors):
                 raise db.failure(error) from error
-            if isinstance(error, ArithmeticError | LookupError | ValueError):
+            if isinstance(error, Exception) and not isinstance(error, StoreError):
                 raise RefusedBatch(f"it could not be stored: {error!r}") from error
             raise
         return wanted

@@ -168,7 +168,8 @@ def _read_intact(payload: bytes) -> Block:
     anchors = _read_anchors(payload[_HEADER_BYTES:body]) if anchor_count else ()
     steps: tuple[Step, ...] = ()
     if v > 1:
-        steps = _read_steps(payload[body : (body := body + channels * _STEP.size)])
+        steps = _read_steps(bytes(payload[body : body + channels * _STEP.size]))
+        body += channels * _STEP.size
     planes = body + 3 * channels
     widths = payload[planes - channels : planes]
     bits = sum(widths)

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 from databases import WITH_TIMESCALE
-from traffic import GENERATION, START_S, batch, block, hello, live, sync
+from traffic import GENERATION, START_S, batch, block, hello, live, live_run, sync
 
 from fleetdrill.backend.readings import device_history
 from fleetdrill.wire.messages import Gap
@@ -59,6 +59,8 @@ def test_rows_equal_the_ledger_after_every_commit_in_any_order(postgres_store, s
         *(block(number, 5 + number / 16) for number in range(6)),
         *(live(sample, 5 + sample // 4 / 16) for sample in (0, 5, 22, 23)),
         live(24),  # its block died in RAM
+        live_run(14, 28, np.full((29, 3), 5.25), stride=2),
+        hello(anchor=sync(12, 1e9)),  # a bad sync
         *(hello(anchor=sync(sample, late_s)) for sample, late_s in ((3, 0), (9, 1), (17, -1))),
         block(2, 7),  # a conflict
         # Two boots that never synced, one with its clock reset, and then one that did.
