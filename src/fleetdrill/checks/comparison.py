@@ -7,6 +7,8 @@ import numpy as np
 from fleetdrill.checks.evidence import Flags, Floats, Indices, Rows, Series
 
 _NONE: Indices = np.empty(0, np.int64)
+# Far below a channel's step, of which a value is at most 32,767.
+_FLOAT32_ERROR = 2e-7
 
 
 class Comparison(NamedTuple):
@@ -29,13 +31,22 @@ def width_of(rows: Rows) -> int:
     return 1 if rows.values is None else rows.values.shape[1]
 
 
+def are_same(true: Floats, stored: Floats, tolerance: float) -> Flags:
+    """Two failed probes are the same too."""
+    is_same = np.asarray(true == stored)
+    if not is_same.all():
+        is_same = np.abs(true - stored) <= tolerance + _FLOAT32_ERROR * (np.abs(true) + tolerance)
+        is_same |= np.isnan(true) & np.isnan(stored)
+    return is_same
+
+
 def compare(series: Series, tolerance: float, time_limit_s: float | None) -> Comparison:
     rows, samples, channels = series.rows, len(series.taken_s), len(series.channels)
     width = width_of(rows)
     is_real = (rows.sample >= 0) & (rows.sample < samples) & (rows.first_channel < channels)
     real = is_real.nonzero()[0]
     if len(real) < len(is_real):
-        rows = Rows._make(None if column is None else column[real] for column in rows)
+        rows = rows.at(real)
 
     def readings_of(flags: Flags) -> Indices:
         """The readings of the flagged rows."""
@@ -52,8 +63,7 @@ def compare(series: Series, tolerance: float, time_limit_s: float | None) -> Com
     if rows.values is not None and series.true_values is not None:
         true = series.true_values.reshape(-1, width).take(slot, axis=0)
         if len(unlike := (rows.values != true).ravel().nonzero()[0]):
-            ours, theirs = true.take(unlike), rows.values.take(unlike)
-            is_same = (np.abs(ours - theirs) <= tolerance) | (np.isnan(ours) & np.isnan(theirs))
+            is_same = are_same(true.take(unlike), rows.values.take(unlike), tolerance)
             row, column = np.divmod(unlike[~is_same], width)
             altered, arrivals_s = real[row] * width + column, arrivals_s.copy()
             arrivals_s[row] = np.inf

@@ -48,6 +48,11 @@ class Rows(NamedTuple):
     arrived_s: Floats | None
     # Where each row is in the user's file.
     numbers: NDArray[np.integer] | None = None
+    # Paired by its value alone, so it could as well be a copy that hides a loss.
+    is_displaced: Flags | None = None
+
+    def at(self, picked: Indices | Flags) -> "Rows":
+        return Rows._make(None if column is None else column[picked] for column in self)
 
 
 NO_ROWS = Rows(np.empty(0, np.int64), np.empty(0, np.int64), None, None, None, None)

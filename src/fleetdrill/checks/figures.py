@@ -14,7 +14,7 @@ from fleetdrill.checks.evidence import Evidence, Fact, Floats, Series, Span
 from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.loss import fates_of
 from fleetdrill.checks.paging import count_alarms
-from fleetdrill.checks.recovery import Arrivals, time_recovery
+from fleetdrill.checks.recovery import Arrivals, tenths_drained_s, time_recovery
 
 
 class DeviceFigures(Struct, gc=False):
@@ -43,6 +43,9 @@ class DeviceFigures(Struct, gc=False):
     returns: int = 0
     longest_outage_s: float = 0.0
     backlog_readings: int = 0
+    # When its longest outage ended, and how long after that each tenth of the backlog was whole.
+    returned_at_s: float | None = None
+    drained_s: tuple[float, ...] = ()
     alarms: int = 0
     stale_alarms: int = 0
     missed_alarms: int = 0
@@ -90,7 +93,7 @@ class _Measurement:
             joined = np.concatenate(parts, axis=1)
             columns = list(joined.take(joined[0].argsort(kind="stable"), axis=1))
         arrivals = Arrivals(columns[0], columns[1], columns[2], self._lost_from_s)
-        self._measure_outages()
+        self._measure_outages(arrivals)
         unseen: list[Span] = []
         if Fact.ARRIVALS in evidence.known:
             recovery = time_recovery(arrivals, evidence, contract)
@@ -131,6 +134,9 @@ class _Measurement:
         ):
             if len(readings):
                 self._findings += findings.of_rows(kind, evidence, series, readings)
+        if series.rows.is_displaced is not None and series.rows.is_displaced.any():
+            (displaced,) = series.rows.is_displaced.nonzero()
+            self._findings += findings.of_rows("displaced", evidence, series, displaced)
         if series.ends_in_power_cut:
             figures.power_cut_loss_s = figures.power_cut_loss_s or 0.0
         if len(found.missing):
@@ -166,7 +172,7 @@ class _Measurement:
             outside = evidence.limits.outside(series.true_values)
             figures.alarm_readings_lost += int(outside.take(counted).sum())
 
-    def _measure_outages(self) -> None:
+    def _measure_outages(self, arrivals: Arrivals) -> None:
         evidence, figures, term_s = self._evidence, self._figures, self._contract.no_loss_for
         returns = evidence.returns
         figures.returns = len(returns)
@@ -181,6 +187,10 @@ class _Measurement:
         lengths_s = edges_s[:, 1] - edges_s[:, 0]
         figures.longest_outage_s = float(lengths_s.max())
         figures.backlog_readings = int(readings.max())
+        longest = returns[lengths_s.argmax()]
+        figures.returned_at_s = float(longest.at_s)
+        if Fact.ARRIVALS in evidence.known:
+            figures.drained_s = tenths_drained_s(arrivals, longest)
         if term_s is None or Fact.TRUTH not in evidence.known:
             return
         # A long power cut fills no buffer. The tenth allows for the worst crystal.

@@ -79,6 +79,16 @@ def time_recovery(arrivals: Arrivals, evidence: Evidence, contract: Contract) ->
     return recovery
 
 
+def tenths_drained_s(arrivals: Arrivals, back: Return) -> tuple[float, ...]:
+    """How long after a return each tenth of its backlog was whole, for those that ever were."""
+    first, end = arrivals.taken_s.searchsorted(back[:2])
+    if first == end:
+        return ()
+    tenths = (np.arange(1, 11) * (end - first) - 1) // 10
+    waits_s = (np.sort(arrivals.whole_s[first:end])[tenths] - back.at_s).clip(0)
+    return tuple(waits_s[waits_s < inf].round(1).tolist())
+
+
 def _past(contract: Contract, waited_s: float) -> bool:
     return waited_s >= (inf if contract.history_within is None else contract.history_within)
 
