@@ -18,7 +18,7 @@ from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.reader import DataFile
 from fleetdrill.tables.readings import read_export
 
-RECORDS = Needs(("value",), ("time", "device", "channel", "unit"))
+RECORDS = Needs(("value",), ("time", "device", "channel", "unit"), counts_doubles=False)
 SLA = Needs(("device", "time", "received"), ("channel", "value", "sequence"))
 START = datetime(2026, 4, 5, 23, tzinfo=UTC)
 TIMES = [START + timedelta(minutes=20 * n) for n in range(6)]
@@ -134,9 +134,17 @@ def test_several_texts_can_tell_series_apart_together(read):
     assert list(temperatures(export)) == ["a/low", "a/top", "b/low", "b/top"]
 
 
-def test_a_label_on_second_copies_hides_no_doubles(read):
-    text = "Via,Time,Temp\n" + lines("live,{t},{v}") + lines("history,{t},{v}")
-    assert list(temperatures(read(text)).values()) == [sorted(CLEAN * 2)]
+@pytest.mark.parametrize("minutes", [0, 0.001, 0.5])
+@pytest.mark.parametrize("value", ["{v}", "{v} °C", ""])
+def test_a_label_on_second_copies_hides_no_doubles(read, minutes, value):
+    rows = lines(f"a,live,{{t}},{{t}},{value}") + lines(f"a,old,{{t}},{{t}},{value}", minutes)
+    export = read(f"device,via,time,received,{value and 'temp'}\n{rows}", SLA)
+    assert [each.rows.size for each in export.members] == [12]
+
+
+def test_the_filler_between_probes_in_columns_is_no_failure(read):
+    export = read("Time,Temp 1,Temp 2\n" + lines("{t},{v},NaN") + lines("{t},NaN,{v}", 1))
+    assert [(m.rows.size, m.failed_rows.size) for m in export.members] == [(6, 0), (6, 0)]
 
 
 def test_labels_that_name_a_quantity_are_believed(read):

@@ -163,7 +163,7 @@ def _parts_sql(index: int, request: Request) -> str:
         # The commonest spellings come first, because a regular expression is slow.
         shaped = f"{cell} GLOB '[12]???-??-??[T ]??:??:??*'"
         form = (
-            f"(CASE WHEN suffix({cell}, 'Z') AND {shaped} THEN {Form.UTC_TIME:d}"
+            f"(CASE WHEN suffix({cell}, 'Z') AND {cell} GLOB '20??-*' THEN {Form.UTC_TIME:d}"
             f" WHEN strlen({cell}) = 19 AND {shaped} THEN {Form.WALL_TIME:d}"
             f" WHEN NOT contains({cell}, ':') THEN {Form.NUMBER:d}"
             f" WHEN regexp_full_match({cell}, '{_ISO}(Z|[+-]\\d\\d(:?\\d\\d)?)')"

@@ -171,4 +171,4 @@ def epoch_seconds(numbers: Floats) -> Floats:
 def serial_seconds(numbers: Floats) -> Floats:
     """A spreadsheet's count of days, from 1995 to 2091, as wall-clock seconds."""
     fits = (numbers >= 35_000) & (numbers < 70_000)
-    return np.where(fits, np.round((numbers - _SERIAL_OF_1970) * DAY_S, 2), np.nan)
+    return np.where(fits, np.round((numbers * fits - _SERIAL_OF_1970) * DAY_S, 2), np.nan)

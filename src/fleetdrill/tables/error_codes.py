@@ -16,6 +16,7 @@ _TEMPERATURE = (
     *(3276.7, 327.67, 6553.5, 655.35, 999, 999.9, 999.99, 888.8, 8888, 6999, 7999),
     *(-99, -99.9, -99.99, -127, -128, -196.6),
 )
+_OVERLOAD = 1e30  # instruments write 9.9e37, or the largest float
 _LARGEST_TEMPERATURE_STEP = 10.0
 _USUAL_TEMPERATURES_WITHIN = 200
 _TEXT = re.compile(
@@ -54,6 +55,7 @@ def find_codes(values: Floats, is_temperature: bool) -> Flags:
     passes 9999 on its way to 10000, and a cryogenic store -127.
     """
     is_code = np.isin(values, _TEMPERATURE if is_temperature else _ANY_QUANTITY)
+    is_code |= np.abs(values) >= _OVERLOAD
     suspects, sound = np.flatnonzero(is_code), np.flatnonzero(~is_code)
     if suspects.size and sound.size:
         reach = np.abs(np.diff(values[sound])).max(initial=1.0)

@@ -19,6 +19,7 @@ class Needs:
     optional: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()  # columns of these names hold values, whatever their quantity
     every_quantity: bool = False  # otherwise, other columns yield to those of temperatures
+    counts_doubles: bool = True  # then a label on second copies must not make them a new series
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class DataFile:
     """The rows of data, as columns by role. Use it inside `reading`."""
 
     def __init__(self, path: Path, needs: Needs, options: TableOptions) -> None:
-        self._options = options
+        self.needs, self._options = needs, options
         with TemporaryDirectory(prefix="fleetdrill-") as folder:
             file, sha256 = plain_file(path, Path(folder))
             self.layout = layout = find_layout(sheets_of(file, options), needs, options)

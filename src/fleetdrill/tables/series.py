@@ -105,7 +105,7 @@ def _columns_of_probes(
     """The first spare column, or failing that pair of them, that splits these series further."""
     finer = {index: grouping.split_by(*labels) for index, labels in spare.items()}
     varied = [index for index in finer if len(finer[index].labels) > len(grouping.labels)]
-    if "time" not in table.layout.roles:
+    if "time" not in table.layout.roles or np.isnan(table.written_times_s("time")).any():
         return ()
     for index in varied:
         if _tells_probes_apart(table, grouping, finer[index]):
@@ -118,30 +118,31 @@ def _columns_of_probes(
 
 def _tells_probes_apart(table: DataFile, coarse: Grouping, finer: Grouping) -> bool:
     times_s = table.written_times_s("time")
-    value_columns = table.layout.roles.get("value")
-    values = table.cells(value_columns[0]).plain if value_columns else None
+    values = None
+    if value_columns := table.layout.roles.get("value"):
+        cells = table.cells(value_columns[0])
+        values = np.where(np.isnan(cells.plain), cells.codes + 0.001, cells.plain)  # texts too
     votes = []
     for rows in coarse.rows():
         if np.ptp(codes := finer.codes[rows]):
-            votes.append(
-                _are_probes(codes, times_s[rows], None if values is None else values[rows])
+            own = codes, times_s[rows]
+            is_doubled = table.needs.counts_doubles and _are_copies(
+                *own, None if values is None else values[rows]
             )
+            votes.append(not is_doubled and _are_probes(*own))
             if len(votes) == _MOST_SERIES_TESTED:
                 break
     return 2 * sum(votes) > len(votes)
 
 
-def _are_probes(codes: Indexes, times_s: Floats, values: Floats | None) -> bool:
+def _are_probes(codes: Indexes, times_s: Floats) -> bool:
     """Whether the labels in one series mark probes that ran side by side.
 
-    A status does not: its labels take turns in one steady series. Nor does a label on a second
-    copy of the same readings, which must still show as doubles.
+    A status does not: its labels take turns in one steady series.
     """
     order = np.argsort(times_s, kind="stable")
     steps_s, is_switch = np.diff(times_s[order]), np.diff(codes[order]) != 0
     is_tie = is_switch & (steps_s == 0)
-    if is_tie.any() and (values is None or (np.diff(values[order])[is_tie] == 0).mean() > 0.9):
-        return False
     counts = np.bincount(codes)
     largest = [code for code in np.argsort(-counts)[:8] if counts[code] >= _LEAST_ROWS]
     if len(largest) < 2:
@@ -156,6 +157,17 @@ def _are_probes(codes: Indexes, times_s: Floats, values: Floats | None) -> bool:
     # Probes that keep no rate show by being listed one after the other.
     is_listed_apart = np.count_nonzero(np.diff(codes)) < np.count_nonzero(counts)
     return bool(is_listed_apart and not _is_steady(steps_s))
+
+
+def _are_copies(codes: Indexes, times_s: Floats, values: Floats | None) -> bool:
+    """Whether the closest rows of different labels have one value; with no values, one time."""
+    order = np.argsort(times_s, kind="stable")
+    steps_s, is_switch = np.diff(times_s[order]), np.diff(codes[order]) != 0
+    closest_s = np.quantile(steps_s[is_switch], 0.25)
+    if values is None:
+        return bool(closest_s <= np.quantile(steps_s, 0.9) / 20)
+    changes = np.diff(values[order])
+    return bool((changes[is_switch & (steps_s < closest_s + 1e-3)] == 0).mean() > 0.9)
 
 
 def _is_steady(steps_s: Floats) -> bool:

@@ -84,6 +84,11 @@ class ValueColumn:
         self.values, self._codes = cells.plain, cells.codes
         self._kinds = np.array(list(map(_kind_of, cells.texts, numbers)), np.uint8)
         self._kinds[Form.NUMBER] = _Cell.NUMBER
+        if len(table.layout.roles["value"]) > 1:
+            # Where probes that sample at different times share rows, this fills the spaces.
+            self._kinds[[text.lower() in ("nan", "undefined") for text in cells.texts]] = (
+                _Cell.EMPTY
+            )
         self._states = np.array(list(map(quantities.parse_state, cells.texts)))
         if len(cells.texts) > len(Form):
             is_text = cells.codes >= len(Form)

@@ -23,7 +23,9 @@ from fleetdrill.tables.sampling import refuse_clock_change
 from fleetdrill.tables.zones import parse_zone
 from fleetdrill.wire.channels import CELSIUS, Channel, are_named
 
-_NEEDS = Needs(required=("value",), optional=("time", "device", "channel", "unit"))
+_NEEDS = Needs(
+    required=("value",), optional=("time", "device", "channel", "unit"), counts_doubles=False
+)
 _FRIDGE_CELSIUS = (2.0, 8.0)
 # A device's own stamp was replaced if it lies outside the stored time's bound, or this far off.
 _MOST_KEPT_ERROR_S = 60.0
