@@ -1,11 +1,12 @@
 """One `fleetdrill backend` process under load from 1,800 devices' topics, all on loopback.
 
-    python benchmarks/backend_throughput.py [sqlite] [postgres] [peak] [peak_blocks]
+    python benchmarks/backend_throughput.py [sqlite] [postgres] [peak] [peak_blocks] [neighbour]
 
 sqlite, postgres  readings stored a second, from the first publish to the last ack
 peak              3,800 messages/s for a minute through Mosquitto, Redis and PostgreSQL; as in
                   the incident, a history message holds one reading
 peak_blocks       the same with 180 readings in each, far more than the store can keep up with
+neighbour         50 healthy devices' delay to PostgreSQL, beside one with 2,000 unsynced boots
 """
 
 import asyncio
@@ -31,6 +32,7 @@ from fleetdrill.wire.messages import Anchor, decode_ack, encode
 
 DEVICES, BLOCKS_EACH, SAMPLES = 1800, 12, 60
 PEAK_PER_S, LIVE_PER_S, PEAK_S = 3800, 120, 60
+DARK_BOOTS, ROUNDS = 2000, 20
 DEEP_QUEUES = "max_queued_messages 1000000\nmax_inflight_messages 1000\nset_tcp_nodelay true"
 FRIDGE = 5 + np.random.default_rng(1).normal(0, 0.1, (SAMPLES, 3))
 
@@ -155,11 +157,47 @@ async def peak(samples, channels):
         await transport.aclose()
 
 
+async def neighbour():
+    def dark_boot(number):
+        return block(number, first=0, boot=number + 1, wall_ms=0)
+
+    with serving(on_postgres=True, with_queue=False) as (transport, _, monitor):
+        sent_at_s, delays_s = {}, []
+
+        def on_ack(topic, payload):
+            for sequence in range(decode_ack(payload).next):
+                if at_s := sent_at_s.pop((topic.split("/")[1], sequence), None):
+                    delays_s.append(time.monotonic() - at_s)
+
+        connection = await transport.connect("load", on_ack, lambda: None)
+        await connection.subscribe("fleetdrill/+/ack")
+        # It sends its 2,000 boots all at once, and then one more with each round.
+        for number in range(DARK_BOOTS):
+            connection.publish("fleetdrill/restless/history", dark_boot(number))
+        for turn in range(ROUNDS):
+            connection.publish("fleetdrill/restless/history", dark_boot(DARK_BOOTS + turn))
+            for device in map("dev-{}".format, range(50)):
+                payload = block(turn, FRIDGE, samples=SAMPLES, anchors=[] if turn else [FIRST_SYNC])
+                connection.publish(f"fleetdrill/{device}/history", payload)
+                sent_at_s[device, turn] = time.monotonic()
+            await asyncio.sleep(0.7)
+        async with asyncio.timeout(300):
+            while sent_at_s:
+                await asyncio.sleep(0.01)
+        print(
+            f"{len(delays_s):,} blocks acknowledged within {max(delays_s):.2f} s"
+            f" (median {np.median(delays_s):.2f} s);"
+            f" backend CPU {monitor.metrics()['process_cpu_seconds_total']:.1f} s"
+        )
+        await transport.aclose()
+
+
 LOADS = {
     "sqlite": lambda: throughput(on_postgres=False),
     "postgres": lambda: throughput(on_postgres=True),
     "peak": lambda: peak(samples=1, channels=1),
     "peak_blocks": lambda: peak(samples=SAMPLES, channels=3),
+    "neighbour": neighbour,
 }
 
 if __name__ == "__main__":
