@@ -128,6 +128,13 @@ def test_readings_stamped_in_another_year_are_counted(view, report_of, drill):
     assert caption.startswith(f"{mistimed // 3:,} readings stored with a time outside")
 
 
+def test_the_backlog_has_all_arrived_when_history_is_whole(view, report_of, passing_run):
+    _, history, backlog = view(report_of(passing_run))["sections"]["The recovery"]["charts"]
+    assert backlog["title"] == "The backlog arrives"
+    assert backlog["lines"][0] == pytest.approx(history["lines"][0], abs=0.01)
+    assert backlog["lines"][0]["top"] == pytest.approx(1, abs=0.01)
+
+
 def test_devices_that_never_recover_keep_the_curve_down(view, report_of, drill):
     run = drill({"backend.tempo": 0, "sla.history_within": "10m"})
     spread = view(report_of(run))["sections"]["The recovery"]

@@ -1,6 +1,7 @@
 """A fleet's parts, in tables: its groups, its customers and its devices."""
 
 from collections.abc import Mapping
+from math import inf
 
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.figures import DeviceFigures
@@ -8,6 +9,7 @@ from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.reports.clauses import clause_cell, unmet_cell
 from fleetdrill.reports.figures import show_metric
 from fleetdrill.reports.page import MOST_ROWS, Cell, Section, counted, tables
+from fleetdrill.reports.scope import show_moment
 from fleetdrill.units import show_figure
 
 _WAITS = "live_visible_s", "history_complete_s"
@@ -65,9 +67,10 @@ def _badness(device: DeviceFigures) -> tuple[float, ...]:
 
 def _device_row(device: DeviceFigures, is_real: bool) -> list[Cell | str]:
     outage = show_metric("longest_outage_s", round(device.longest_outage_s) or None)
+    back_s = device.returned_at_s if is_real else None
     return [
         device.device,
-        outage,
+        Cell(outage, [f"until {show_moment(back_s)} UTC"] if back_s and back_s < inf else []),
         *(show_metric(name, getattr(device, name)) for name in _WAITS),
         *(f"{count:,}" for count in (device.stored, device.lost, device.pending)),
     ]

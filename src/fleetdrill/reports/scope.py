@@ -85,9 +85,19 @@ def _what_was_played(result: Result) -> Iterator[str]:
 
 
 def _what_happened(outcome: Outcome) -> Iterator[str]:
-    result = outcome.result
+    result, details = outcome
     readings = counted(result.metrics.readings_stored or 0, "reading")
     yield f"{readings} of {_devices(result)}, from the backend's export."
+    outages = {
+        (device.returned_at_s - device.longest_outage_s, device.returned_at_s)
+        for device in details.devices
+        if device.returned_at_s is not None
+    }
+    if outages:
+        from_s, to_s = min(outages)[0], max(back_s for _, back_s in outages)
+        longest = show_duration(round(result.metrics.longest_outage_s))
+        what = f"An outage of {longest}" if len(outages) == 1 else f"Outages of up to {longest}"
+        yield f"{what}, between {show_moment(from_s)} and {show_moment(to_s)} UTC."
     if result.completeness:
         yield _COMPLETENESS[result.completeness]
 

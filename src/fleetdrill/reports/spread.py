@@ -18,6 +18,7 @@ RECOVERY_RULES = [rule for rule in RULES.values() if rule.needs == Fact.ARRIVALS
 _PERCENTILES = {"Fastest": 0, "Median": 50, "90%": 90, "99%": 99, "Slowest": 100}
 # A limit further off than this would squeeze the curve against the axis.
 _LIMIT_SHOWN_WITHIN = 3
+_PARTS_OF_A_DRAIN = 10
 _SHARE_AXIS = number_axis(100, suffix="%")
 
 
@@ -66,6 +67,30 @@ def _devices_chart(rule: Rule, waits: Sequence[tuple[RunRecord, Floats]]) -> Cha
     return draw(_label(rule), caption, axis, _SHARE_AXIS, traces)
 
 
+def _drain(run: RunRecord) -> tuple[Floats, Floats]:
+    """When each part of a device's backlog had arrived, and its share of the fleet's."""
+    devices = run.details.devices
+    at_s = np.array([wait_s for device in devices for wait_s in device.drained_s], float)
+    backlogs = np.array([device.backlog_readings for device in devices], float)
+    shares = backlogs / max(1.0, backlogs.sum()) / _PARTS_OF_A_DRAIN
+    order = at_s.argsort()
+    return at_s[order], shares.repeat([len(device.drained_s) for device in devices])[order]
+
+
+def _drain_charts(runs: Sequence[RunRecord]) -> list[Chart]:
+    drains = [(run, *drain) for run in runs if len((drain := _drain(run))[0])]
+    if not drains:
+        return []
+    axis = duration_axis(max(at_s[-1] for _, at_s, _ in drains))
+    traces = []
+    for run, at_s, shares in drains:
+        unseen = "" if run.result.saw_its_store else "as sent; the store was not seen"
+        label = ", ".join(filter(None, (run.label, unseen)))
+        traces.append(_rising(label, run.colour, at_s, shares, axis))
+    caption = "Share of the readings taken in the outage, by time since the return"
+    return [draw("The backlog arrives", caption, axis, _SHARE_AXIS, traces)]
+
+
 def _row(rule: Rule, run: RunRecord, waits_s: Floats) -> list[str]:
     picked = np.percentile(waits_s, list(_PERCENTILES.values()), method="inverted_cdf").tolist()
     return [
@@ -81,6 +106,7 @@ def spread_section(runs: Sequence[RunRecord]) -> Section:
         if waits := [(run, waits_s) for run in runs if len(waits_s := _waits_s(run, rule))]:
             charts.append(_devices_chart(rule, waits))
             rows += [_row(rule, *entry) for entry in waits]
+    charts += _drain_charts(runs)
     intro = "" if charts else "No return from an outage was timed, so there is no recovery to show."
     if charts and any(run.result.trials for run in runs):
         intro = "The charts and figures are of the drill itself, and not of its trials."
