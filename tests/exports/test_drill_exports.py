@@ -9,13 +9,9 @@ import sys
 from datetime import datetime, timedelta
 
 import pytest
+from auditing import audit_file
 
-from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.errors import BadInput
-from fleetdrill.exports.audit.fleet import NEEDS, audit_export
-from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.readings import read_export
 
 SCENARIO = """
 start = 2026-06-24T07:50:00Z
@@ -25,7 +21,7 @@ faults = [{kind = "outage", at = "10m", lasts = "2h"}%s]
 """
 POWER_CUT = ', {kind = "power_cut", at = "70m", lasts = "10s", rtc = "reset"}'
 OUTAGE = ("--outage", "2026-06-24T08:00:00Z", "2026-06-24T10:00:00Z")
-BARE = ("device", "channel", "time", "value")
+BARE = ("device", "channel", "time", "value", "received_at")
 COLUMNS = pytest.mark.parametrize("columns", [BARE, (*BARE, "sequence")], ids=["bare", "counted"])
 ROW = 700  # in the first device's backlog
 
@@ -63,8 +59,7 @@ def audit(plain, tmp_path):
             writer = csv.DictWriter(file, columns, extrasaction="ignore")
             writer.writeheader()
             writer.writerows(rows)
-        export = read_export(tmp_path / "theirs.csv", NEEDS, TableOptions())
-        return audit_export(RunFolder(plain / "run"), export, Contract())
+        return audit_file(plain / "run", tmp_path / "theirs.csv")
 
     return run
 
@@ -136,26 +131,30 @@ def test_a_copy_of_an_equal_neighbour_does_not_hide_a_loss(audit, rows):
 
 def test_an_export_in_the_wrong_zone_is_mistimed_throughout(audit, rows):
     result = audit([moved(row, 3600) for row in rows[1:]])
-    assert (result.metrics["readings_mistimed"], result.metrics["readings_lost"]) == (
+    assert (result.metrics.readings_mistimed, result.metrics.readings_lost) == (
         len(rows) - 1,
         1,
     )
 
 
-@pytest.mark.parametrize(
-    ("field", "verdict"), [("value", "fail"), ("channel", "fail"), ("device", "inconclusive")]
-)
-def test_a_row_that_matches_nothing(audit, rows, field, verdict):
+@pytest.mark.parametrize("field", ["value", "channel"])
+def test_a_row_that_matches_nothing(audit, rows, field):
     result = audit([rows[ROW] | {field: "77"}, *rows])
-    assert (result.verdict, named(result)) == (verdict, [("unmatched", "line 2")])
+    assert (result.verdict, named(result)) == ("fail", [("unmatched", "line 2")])
+
+
+def test_rows_of_other_devices_are_counted_and_left_out(audit, rows):
+    result = audit([rows[ROW] | {"device": "other"}] * 2 + rows)
+    assert result.verdict == "pass"
+    assert result.notes[0].endswith("such as other, are left out: 2.")
 
 
 def test_arrival_times_decide_the_timing_clauses(audit, rows):
-    def verdicts(rows, columns=(*BARE, "received_at")):
+    def verdicts(rows, columns=BARE):
         clauses = {clause.name: clause.verdict for clause in audit(rows, columns).clauses}
         return clauses["no_loss"], clauses["live_within"], clauses["history_within"]
 
-    assert verdicts(rows, BARE) == ("pass", "not_checked", "not_checked")
+    assert verdicts(rows, BARE[:-1]) == ("pass", "inconclusive", "inconclusive")
     late = [*rows[:ROW], moved(rows[ROW], 4 * 3600, "received_at"), *rows[ROW + 1 :]]
     assert verdicts(late) == ("pass", "pass", "fail")
     assert verdicts([moved(row, 70, "received_at") for row in rows])[1] == "fail"

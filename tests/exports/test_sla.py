@@ -56,7 +56,7 @@ def judge(tmp_path):
         options = TableOptions(timezone)
         export = read_export(write(tmp_path / "fleet.csv", rows, counted, zone), NEEDS, options)
         outages = typed_outage(*(outage or (iso(START), iso(END))), options)
-        result = judge_fleet(export, outages, Contract(**terms))
+        result = judge_fleet(export, outages, Contract(**terms)).result
         return result, {clause.name: clause for clause in result.clauses}
 
     return run
@@ -71,7 +71,7 @@ def test_a_sound_fleet_passes(judge, counted):
     result, clauses = judge((probe("a") + probe("b", drain_starts=200))[::-1], counted)
     assert (result.verdict, result.completeness) == ("pass", "sequence" if counted else "inferred")
     assert outcome(clauses["history_within"]) == ("pass", 319, "b")
-    assert (result.metrics["live_visible_s"], result.metrics["readings_stored"]) == (2, 960)
+    assert (result.metrics.live_visible_s, result.metrics.readings_stored) == (2, 960)
     assert clauses["stale_alarms"].verdict == clauses["buffer_holds"].verdict == "not_checked"
 
 
@@ -94,8 +94,9 @@ def test_old_readings_do_not_count_as_live(judge):
 @pytest.mark.parametrize("silent", [("b", "0"), ("a", "1")], ids=["device", "probe"])
 def test_what_never_came_back_fails(judge, counted, silent):
     _, clauses = judge(probe("a") + probe(*silent, until=START), counted)
-    for name in ("no_loss", "live_within", "history_within"):
+    for name in ("no_loss", "history_within"):
         assert (clauses[name].verdict, clauses[name].worst_device) == ("fail", silent[0])
+    assert clauses["live_within"].verdict == ("fail" if silent[0] == "b" else "inconclusive")
 
 
 @WITH_AND_WITHOUT_SEQUENCE
@@ -128,7 +129,7 @@ def test_a_doubled_reading_does_not_make_up_for_a_lost_one(judge, counted):
     rows = probe("a")
     rows[100] = rows[101]
     result, _ = judge(rows, counted)
-    assert (result.metrics["readings_lost"], result.metrics["readings_duplicated"]) == (1, 1)
+    assert (result.metrics.readings_lost, result.metrics.readings_duplicated) == (1, 1)
 
 
 @pytest.mark.parametrize(("counted", "no_loss"), [(True, "pass"), (False, "inconclusive")])
@@ -138,7 +139,7 @@ def test_a_clock_that_fell_back_to_2000(judge, counted, no_loss):
         row["measured_at"] = YEAR_2000 + 60 * step
     result, clauses = judge(probe("a") + reset, counted)
     assert (clauses["timestamps"].verdict, clauses["timestamps"].worst_device) == ("fail", "b")
-    assert (result.metrics["readings_mistimed"], clauses["no_loss"].verdict) == (50, no_loss)
+    assert (result.metrics.readings_mistimed, clauses["no_loss"].verdict) == (50, no_loss)
 
 
 def test_a_reading_from_the_future_is_not_fresh(judge):
@@ -197,7 +198,7 @@ def test_probes_may_share_one_counter(judge):
     rows = probe("a", "0") + probe("a", "1")
     rows = [row | {"sequence": 2 * row["sequence"] + int(row["channel"])} for row in rows]
     assert judge(rows, counted=True)[0].verdict == "pass"
-    assert judge(rows[:100] + rows[101:], counted=True)[0].metrics["readings_lost"] == 1
+    assert judge(rows[:100] + rows[101:], counted=True)[0].metrics.readings_lost == 1
 
 
 def shifted(rows, by):
@@ -233,7 +234,7 @@ def test_each_customer_gets_a_verdict(fleetdrill, tmp_path):
         "Borg": "fail",
     }
     assert result["input"]["sha256"] == hashlib.sha256(export.read_bytes()).hexdigest()
-    assert "1 of its devices" in done.stderr
+    assert "are not judged: 1" in done.stderr
 
     again = fleetdrill("sla", export, "--outages", "cuts.csv", "--out", "out")
     assert "live_within (gone)" in again.stdout

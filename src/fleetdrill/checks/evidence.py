@@ -121,6 +121,10 @@ class Evidence:
     # How far a stored value may be from the true one.
     tolerance: float = 0.0
     row_word: str = "row"
+    # The export's names for channel numbers that the device does not have.
+    stray_channels: Mapping[int, str] = field(default_factory=dict)
+    # No channel keeps a period, so silence after a return need not be lateness.
+    is_event_driven: bool = False
     # For a clause's name, why this evidence cannot show that it was kept.
     doubts: Mapping[str, str] = field(default_factory=dict)
 

@@ -66,7 +66,8 @@ def of_rows(kind: str, evidence: Evidence, series: Series, readings: Indices) ->
         row, column = row_of[at], column_of[at]
         channel = int(rows.first_channel[row] + column)
         if kind == "unmatched":
-            name = series.channels[channel] if channel < channels else channel
+            stray = evidence.stray_channels.get(channel, channel)
+            name = series.channels[channel] if channel < channels else stray
             finding = Finding(kind, evidence.device, name, None, count)
         else:
             cell = int(rows.sample[row]) * channels + channel

@@ -60,6 +60,8 @@ def time_recovery(arrivals: Arrivals, evidence: Evidence, contract: Contract) ->
             recovery.doubts["history_within"] = _too_early("history is not whole", waited_s)
 
         at = bisect_left(fresh_s, back.at_s - 1e-3)
+        # An arrival that was cut to whole seconds can seem to come just before the return.
+        at -= at > 0 and fresh_s[at - 1] == back.at_s // 1 > back.away_from_s + _ROUNDING_S
         seen_s = fresh_s[at] if at < len(fresh_s) else inf
         recovery.unseen.append((back.away_from_s, seen_s))
         owed_s = back.at_s
@@ -72,7 +74,12 @@ def time_recovery(arrivals: Arrivals, evidence: Evidence, contract: Contract) ->
             or not _tests_live(back, owed_s, seen_s, evidence, contract)
         ):
             continue
-        if seen_s < inf or evidence.observed_until_s - owed_s >= live_within_s(contract):
+        next_s = float(taken_s[end]) if end < len(taken_s) else inf
+        if evidence.is_event_driven and next_s > owed_s + live_within_s(contract) < seen_s:
+            recovery.doubts["live_within"] = (
+                f"{evidence.device} keeps no steady period, and read nothing soon after its return"
+            )
+        elif seen_s < inf or evidence.observed_until_s - owed_s >= live_within_s(contract):
             recovery.live_s.append(max(0.0, seen_s - owed_s))
         else:
             recovery.doubts["live_within"] = _too_early("no fresh reading has come", waited_s)
@@ -115,6 +122,8 @@ def _contradiction(arrivals: Arrivals, ages_s: Floats, evidence: Evidence) -> st
         return f"a reading arrived {early} before it was taken, so the backend's clock is behind"
     for away_s, back_s in evidence.absences:
         first, end = arrivals.taken_s.searchsorted((away_s, back_s))
-        if (came_s := arrivals.first_s[first:end].min(initial=inf)) < back_s - _ROUNDING_S:
+        # A clock that is ahead can date a reading from before the outage inside it.
+        first_s = arrivals.first_s[first:end]
+        if (came_s := first_s.min(initial=inf, where=first_s >= away_s)) < back_s - _ROUNDING_S:
             return f"a reading arrived at {iso_time(came_s)}, while {evidence.device} was dark"
     return None

@@ -9,20 +9,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from auditing import audit_file as audit
 
-from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.drills.plugins import load_plugins
-from fleetdrill.exports.audit.fleet import NEEDS, audit_export
-from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.readings import read_export
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 STORE_CLAUSES = ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps")
-
-
-def audit(folder, export):
-    return audit_export(RunFolder(folder), read_export(export, NEEDS, TableOptions()), Contract())
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +95,7 @@ def test_the_audit_names_the_one_row_that_was_tampered_with(drilled, tmp_path, k
     (named,) = result.findings
     assert result.verdict == "fail"
     assert (named.kind, named.device, named.channel) == (kind, device, int(probe))
-    assert named.celsius == float(celsius)
+    assert named.value == float(celsius)
     assert abs(datetime.fromisoformat(named.time).timestamp() - int(measured_ms) / 1000) < 2
 
 

@@ -1,10 +1,12 @@
+from math import isfinite
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetdrill.cli.commands import Json
+from fleetdrill.cli.commands import Customer, Json, Title
 from fleetdrill.cli.table_options import ContractFile, ResultFolder, reads_tables
+from fleetdrill.errors import BadInput
 from fleetdrill.tables.options import TableOptions
 
 app = typer.Typer()
@@ -16,28 +18,40 @@ def audit(
     run_dir: Annotated[Path, typer.Argument(help="The folder of the drill.")],
     file: Annotated[Path, typer.Argument(help="Your backend's export: device, time, value.")],
     table: TableOptions,
+    alarms: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The alarms that your backend raised: device, raised_at."
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="How far a stored value may be from the true one."),
+    ] = None,
+    exported_at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the export was made, if rows may still come."),
+    ] = None,
     contract: ContractFile = None,
+    title: Title = "",
+    customer: Customer = "",
     as_json: Json = False,
     out: ResultFolder = None,
 ) -> None:
     """Compare a backend's export with what the sensors gave."""
-    from fleetdrill.checks.contract import Contract
-    from fleetdrill.checks.run_folder import RunFolder, default_folder
-    from fleetdrill.checks.verdict import EXIT_CODES
-    from fleetdrill.cli.file_results import keep_result, print_how_read
-    from fleetdrill.cli.print_audit import print_audit
-    from fleetdrill.cli.terminal import print_json
-    from fleetdrill.exports.audit.fleet import NEEDS, audit_export
-    from fleetdrill.exports.results import read_contract
-    from fleetdrill.reports.export_reports import write_audit_report
-    from fleetdrill.settings import validated
+    from fleetdrill.checks.run_folder import RunFolder
+    from fleetdrill.cli.file_results import conclude
+    from fleetdrill.exports.audit.alarms import read_alarms
+    from fleetdrill.exports.audit.fleet import Audit
+    from fleetdrill.exports.contract import read_contract
     from fleetdrill.tables.readings import read_export
+    from fleetdrill.tables.times import typed_time
 
-    run = RunFolder(run_dir)
-    own_terms = validated(Contract, run.result().scenario.get("sla", {}), str(run_dir))
-    terms = read_contract(contract, own_terms)
-    result = audit_export(run, read_export(file, NEEDS, table), terms)
-    print_how_read(result.input)
-    keep_result(result, out or default_folder("audit"), write_audit_report)
-    (print_json if as_json else print_audit)(result)
-    raise typer.Exit(EXIT_CODES[result.verdict])
+    if tolerance is not None and not (isfinite(tolerance) and tolerance >= 0):
+        raise BadInput(f"--tolerance must be a number, 0 or more, not {tolerance:g}")
+    exported_s = typed_time(exported_at, table)[0] if exported_at else None
+    run, terms = RunFolder(run_dir), read_contract(contract) if contract else None
+    against = Audit(run.drill(), run.truth(), terms, tolerance)
+    raised = read_alarms(alarms, table) if alarms else None
+    outcome = against.judge(read_export(file, against.needs, table), raised, exported_s)
+    conclude(outcome, out, title, customer, as_json, contract)

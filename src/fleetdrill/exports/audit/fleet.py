@@ -1,191 +1,221 @@
 """The audit of a whole export against a run's truth."""
 
-import itertools
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from math import inf
 
-import numpy as np
-from msgspec import Struct
-
+from fleetdrill.checks.alignment import align
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.run_folder import RunFolder
+from fleetdrill.checks.evidence import NO_ROWS, Evidence, Fact, Floats
+from fleetdrill.checks.figures import DeviceFigures
+from fleetdrill.checks.findings import Finding
+from fleetdrill.checks.judge import Judge
+from fleetdrill.checks.result import Details, Outcome, Result
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.checks.verdict import Clause, Verdict, overall
 from fleetdrill.errors import BadInput
-from fleetdrill.exports.audit.probe import Discrepancy, Kind, Limits, ProbeAudit, stray_row
-from fleetdrill.exports.audit.timing import timing_findings
-from fleetdrill.exports.findings import Finding, clause_of, timed
-from fleetdrill.exports.results import Metrics, metrics_with, with_unseen_clauses
-from fleetdrill.inputs import Input
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.readings import Export, Member, Probe
+from fleetdrill.exports.audit.alarms import Alarms, pages_of
+from fleetdrill.exports.audit.channels import could_hold, pair_channels
+from fleetdrill.exports.audit.device import channel_rows, within_arrival_bounds
+from fleetdrill.exports.audit.own_findings import add_load, trials_under
+from fleetdrill.exports.contract import outage_caveat
+from fleetdrill.settings import validated
+from fleetdrill.tables.options import Needs
+from fleetdrill.tables.readings import Export, Member
+from fleetdrill.units import iso_time
 
-NEEDS = Needs(
-    required=("device", "time", "value"), optional=("channel", "received", "sequence", "unit")
-)
-MOST_NAMED_OF_A_KIND = 100
-
-
-class AuditResult(Struct, tag_field="kind", tag="audit"):
-    verdict: Verdict
-    clauses: list[Clause]
-    metrics: Metrics
-    findings: list[Discrepancy]  # the first of each kind; the metrics count them all
-    run_id: str
-    input: Input
+_OPTIONAL = ("channel", "received", "sequence", "generation", "boot", "error", "unit")
+# Coarser than the digits that a store drops, and finer than any sensor.
+_USUAL_TOLERANCE = 1e-4
+_OF_THE_RUN = ("run_id", "seed", "transport", "scenario", "files", "program", "slip_s")
+_FINDING_KINDS = {"lost": "missing", "pending": "missing", "duplicated": "doubled"}
 
 
-def audit_export(run: RunFolder, export: Export, contract: Contract) -> AuditResult:
-    result = run.result()
-    members: defaultdict[str, list[Member]] = defaultdict(list)
-    for member in export.members:
-        members[member.probe.device].append(member)
-    devices_in_export = len(members)
-    if export.zone is None:
-        export.input.notes.append("the times name no zone and are read as UTC; see --timezone")
-    audit = _FleetAudit(export, contract)
-    for truth in run.truth():
-        limits = _limits(result.scenario, truth.group, contract)
-        audit.add_device(truth, members.pop(truth.device, []), limits)
-    if len(members) == devices_in_export:
-        raise BadInput(
-            f"{export.input.name} holds none of this run's devices; "
-            f"its first is {min(members)!r}, and the run's is {next(run.truth()).device!r}"
+class NoRowsOfTheRun(BadInput):
+    """An export holds other devices' rows only."""
+
+
+class Audit:
+    """A run, against which any number of exports can be judged."""
+
+    def __init__(
+        self,
+        run: Result,
+        truths: Iterable[DeviceTruth],
+        contract: Contract | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        self._run, self._truths = run, list(truths)
+        self._own_contract = validated(Contract, run.scenario.get("sla", {}), run.name)
+        self._contract = contract or self._own_contract
+        self._channels = {truth.group: truth.channels for truth in self._truths}
+        every = [channel for own in self._channels.values() for channel in own]
+        finest = min(channel.step for channel in every)
+        self._tolerance = min(_USUAL_TOLERANCE, finest / 4) if tolerance is None else tolerance
+        self.needs = Needs(
+            ("device", "time", "value"),
+            _OPTIONAL,
+            channels=tuple(dict.fromkeys(channel.name for channel in every)),
+            every_quantity=any(channel.unit != "C" for channel in every),
         )
-    audit.add_strangers([member for own in members.values() for member in own])
-    clauses = audit.clauses()
-    named = [each for alike in audit.named.values() for each in alike]
-    metrics = audit.metrics(clauses)
-    return AuditResult(overall(clauses), clauses, metrics, named, result.run_id, export.input)
 
+    def judge(
+        self,
+        export: Export | None,
+        alarms: Alarms | None = None,
+        observed_until_s: float | None = None,
+        arrived_between_s: tuple[Floats, Floats] | None = None,
+    ) -> Outcome:
+        """No export is an empty store. An `observed_until_s` of infinity makes an export final.
 
-def _limits(scenario: Mapping[str, Any], group: str, contract: Contract) -> Limits:
-    own = [table for table in scenario.get("groups", ()) if table["name"] == group]
-    settings = scenario["fleet"] | (own[0] if own else {})
-    return Limits(settings["low"], settings["high"], contract.time_error)
-
-
-def _by_channel(members: Sequence[Member], probes: int) -> dict[int, Member]:
-    """Channels by the number in their names, counted from 1 if the last one says so."""
-    if len(members) == probes == 1:
-        return {0: members[0]}
-    if any(member.rows.size and not member.probe.channel for member in members):
-        raise BadInput(
-            f"{members[0].probe.device} has {probes} probes, but the export has no channel "
-            "column; name it with --column channel=NAME"
+        `arrived_between_s` is the earliest and the latest arrival of each of the export's rows.
+        """
+        run, contract, notes = self._run, self._contract, list[str]()
+        earliest_s = None
+        if export and arrived_between_s:
+            earliest_s, export = (
+                arrived_between_s[0],
+                replace(export, received_s=arrived_between_s[1]),
+            )
+        members = self._members(export, notes) if export else {}
+        if observed_until_s is None:
+            observed_until_s = self._observed_until_s(export, members, notes) if export else inf
+        judge = Judge(contract, "drill")
+        judge.slip_s = run.slip_s
+        groups: dict[str, list[DeviceFigures]] = {group.name: [] for group in run.groups}
+        other_quantities: set[str] = set()
+        for truth in self._truths:
+            own = members.get(truth.device, ())
+            evidence, number_of = self._evidence(truth, export, own, other_quantities)
+            evidence.observed_until_s = observed_until_s
+            raised = alarms.by_device.get(truth.device, ()) if alarms else ()
+            if alarms:
+                evidence.known |= Fact.PAGES
+                evidence.pages = pages_of(raised, evidence, number_of, contract.fresh_within)
+            if export and earliest_s is not None:
+                evidence = within_arrival_bounds(evidence, export, earliest_s, contract)
+            figures = judge.add(evidence).figures
+            figures.alarms = len(raised)
+            groups.get(truth.group, []).append(figures)
+        if other_quantities:
+            names = ", ".join(map(repr, sorted(other_quantities)[:10]))
+            notes.append(f"The devices do not measure these, so they are left out: {names}.")
+        if alarms:
+            notes += self._other_alarms(alarms)
+        return Outcome(
+            self._result(judge, groups, export, alarms, notes), Details(None, judge.figures)
         )
-    numbered = {
-        int(number[0]): member
-        for member in members
-        if (number := re.search(r"\d{1,9}", member.probe.channel))
-    }
-    first = int(0 not in numbered and probes in numbered)
-    return {n - first: member for n, member in numbered.items() if n - first < probes}
 
+    def _members(self, export: Export, notes: list[str]) -> dict[str, list[Member]]:
+        members: defaultdict[str, list[Member]] = defaultdict(list)
+        for member in export.members:
+            members[member.probe.device].append(member)
+        own = {t.device: members.pop(t.device) for t in self._truths if t.device in members}
+        if not own:
+            raise NoRowsOfTheRun(
+                f"{export.input.name} holds none of this run's devices; "
+                f"its first is {min(members, default='')!r}, "
+                f"and the run's is {self._truths[0].device!r}"
+            )
+        if members:
+            rows = sum(len(member.rows) for other in members.values() for member in other)
+            notes.append(
+                f"Rows of devices that were not in the run, such as {min(members)}, "
+                f"are left out: {rows:,}."
+            )
+        if export.zone is None:
+            notes.append("The export's times name no zone and are read as UTC; see --timezone.")
+        return own
 
-class _FleetAudit:
-    def __init__(self, export: Export, contract: Contract) -> None:
-        self._export, self._contract = export, contract
-        self._exported_s = np.inf if export.received_s is None else float(export.received_s.max())
-        self._findings: defaultdict[str, list[Finding]] = defaultdict(list)
-        self._counts: Counter[Kind] = Counter()
-        self._taken = self._stored = 0
-        self.named: defaultdict[Kind, list[Discrepancy]] = defaultdict(list)
+    def _observed_until_s(
+        self, export: Export, members: Mapping[str, Sequence[Member]], notes: list[str]
+    ) -> float:
+        """An export that reaches the run's end is final."""
+        times_s = export.measured_s if export.received_s is None else export.received_s
+        assert times_s is not None
+        own = (member.rows for of_device in members.values() for member in of_device)
+        last_s = max(float(times_s[rows].max(initial=-inf)) for rows in own)
+        boots = (boot for truth in self._truths for boot in truth.boots[-1:])
+        end_s = max((b.first_s + (len(b.counts) - 1) * b.period_s for b in boots), default=-inf)
+        if last_s >= end_s - self._contract.fresh_within or last_s == -inf:
+            return inf
+        notes.append(
+            f"The export ends at {iso_time(last_s)}, before the run did. "
+            "If it was made later, say when with --exported-at."
+        )
+        return last_s
 
-    def add_device(self, truth: DeviceTruth, members: Sequence[Member], limits: Limits) -> None:
-        device, contract = truth.device, self._contract
-        channels = truth.boots[0].counts.shape[1]
-        by_channel = _by_channel(members, channels)
-        placed = {member.probe for member in by_channel.values()}
-        counts = Counter(self._name_strays(m for m in members if m.probe not in placed))
-        nothing = Member(Probe(device, ""), np.empty(0, np.int32), None)
-        probes = [
-            ProbeAudit(truth, channel, self._export, by_channel.get(channel, nothing), limits)
-            for channel in range(channels)
+    def _evidence(
+        self,
+        truth: DeviceTruth,
+        export: Export | None,
+        members: Sequence[Member],
+        left_out: set[str],
+    ) -> tuple[Evidence, dict[str, int]]:
+        """Also the number of each channel, by the device's name for it and by the export's."""
+        names = [channel.name for channel in truth.channels]
+        number_of = {name: number for number, name in enumerate(names)}
+        if export is None:
+            return truth.evidence([NO_ROWS] * len(truth.boots), Fact.ARRIVALS), number_of
+        assert export.measured_s is not None
+        paired, rest = pair_channels(truth, members, export.measured_s, self._tolerance)
+        number_of |= {member.probe.channel: number for number, member in paired.items()}
+        for number, member in enumerate(rest, len(names)):
+            if any(could_hold(channel, member) for channel in truth.channels):
+                paired[number] = member
+            else:
+                left_out.add(member.probe.channel)
+        channels = {n: channel_rows(truth, n, export, member) for n, member in paired.items()}
+        rows, doubts = align(truth, channels, self._tolerance, self._contract.time_error)
+        known = Fact(0) if export.received_s is None else Fact.ARRIVALS
+        known |= Fact(0) if export.error_s is None else Fact.BOUNDS
+        evidence = truth.evidence(
+            rows, known, tolerance=self._tolerance, row_word=export.row_word, doubts=doubts
+        )
+        evidence.stray_channels = {n: m.probe.channel for n, m in paired.items() if n >= len(names)}
+        return evidence, number_of
+
+    def _other_alarms(self, alarms: Alarms) -> list[str]:
+        others = set(alarms.by_device) - {truth.device for truth in self._truths}
+        if not others:
+            return []
+        count = sum(len(alarms.by_device[device]) for device in others)
+        return [
+            f"Alarms of devices that were not in the run, such as {min(others)}, "
+            f"are left out: {count:,}."
         ]
-        for probe in probes:
-            counts.update(probe.counts())
-            for kind in probe.counts():
-                self._name(kind, probe.discrepancies(kind))
-            self._taken += probe.times_s.size
-            self._stored += probe.stored
-            if probe.time_error_s is not None:
-                error = timed(device, contract.time_error, probe.time_error_s)
-                self._findings["timestamps"].append(error)
-        self._counts.update(counts)
 
-        ends_early = self._exported_s < probes[0].times_s[-1] - contract.fresh_within
-        self._findings["no_loss"].append(_no_loss(device, counts, bool(ends_early)))
-        lost_s = max(probe.counts()["lost_to_power_cut"] * probe.period_s for probe in probes)
-        self._findings["power_cut_loss"].append(timed(device, contract.power_cut_loss, lost_s))
-        if self._export.received_s is not None:
-            for clause, finding in timing_findings(truth, probes, contract, self._exported_s):
-                self._findings[clause].append(finding)
-
-    def add_strangers(self, members: Sequence[Member]) -> None:
-        counts = self._name_strays(members)
-        if counts["unmatched"]:
-            self._counts.update(counts)
-            detail = "some rows are from devices that the run did not have; export its devices only"
-            stranger = members[0].probe.device
-            self._findings["no_loss"].append(Finding(stranger, "inconclusive", None, detail))
-
-    def _name_strays(self, members: Iterable[Member]) -> dict[Kind, int]:
-        count = 0
-        for member in members:
-            count += member.rows.size
-            self._name("unmatched", (stray_row(self._export, member, row) for row in member.rows))
-        return {"unmatched": count}
-
-    def _name(self, kind: Kind, found: Iterable[Discrepancy]) -> None:
-        self.named[kind] += itertools.islice(found, MOST_NAMED_OF_A_KIND - len(self.named[kind]))
-
-    def clauses(self) -> list[Clause]:
-        contract, findings = self._contract, self._findings
-        limit = None if contract.no_loss_for is None else 0
-        judged = [
-            clause_of("no_loss", limit, findings["no_loss"], "sum"),
-            clause_of("power_cut_loss", contract.power_cut_loss, findings["power_cut_loss"]),
-        ]
-        untested = [Finding("", "inconclusive", None, "nothing in the run or export tests this")]
-        timed_limits = {"timestamps": contract.time_error}
-        if self._export.received_s is not None:
-            timed_limits["live_within"] = contract.live_within
-            timed_limits["history_within"] = contract.history_within
-        judged += [clause_of(n, s, findings[n] or untested) for n, s in timed_limits.items()]
-        return with_unseen_clauses(judged, contract)
-
-    def metrics(self, clauses: Sequence[Clause]) -> Metrics:
-        counts = self._counts
-        return metrics_with(
-            clauses,
-            readings_taken=self._taken,
-            readings_stored=self._stored,
-            readings_lost=counts["missing"],
-            readings_lost_to_power_cuts=counts["lost_to_power_cut"],
-            readings_duplicated=counts["doubled"],
-            readings_altered=counts["altered"],
-            readings_mistimed=counts["mistimed"],
-            rows_unmatched=counts["unmatched"],
+    def _result(
+        self,
+        judge: Judge,
+        groups: Mapping[str, Sequence[DeviceFigures]],
+        export: Export | None,
+        alarms: Alarms | None,
+        notes: list[str],
+    ) -> Result:
+        run, contract = self._run, self._contract
+        trials = trials_under(contract, run, self._own_contract)
+        is_outside = "outside" in run.scenario
+        result = judge.result(
+            groups,
+            trials,
+            [outage_caveat(judge.figures, contract)] if is_outside or not trials else [],
+            kind="audit",
+            name=export.input.name if export else run.name,
+            notes=notes,
+            input=export.input if export else None,
+            alarms_input=alarms.input if alarms else None,
+            channels=self._channels,
+            **{key: getattr(run, key) for key in _OF_THE_RUN},
         )
+        result.findings = list(map(_in_words_of_an_export, result.findings))
+        if is_outside:
+            add_load(result, run, contract, judge)
+        return result
 
 
-def _no_loss(device: str, counts: Counter[Kind], export_ends_early: bool) -> Finding:
-    kinds: tuple[Kind, ...] = ("missing", "doubled", "altered", "unmatched")
-    harm = sum(counts[kind] for kind in kinds)
-    detail = f"{device} has " + ", ".join(f"{counts[k]:,} {k}" for k in kinds if counts[k])
-    if harm and export_ends_early and harm == counts["missing"]:
-        return Finding(
-            device, "inconclusive", None, f"{detail}, but the export ends before the run"
-        )
-    if harm:
-        return Finding(device, "fail", harm, detail)
-    if counts["displaced"]:
-        detail = (
-            f"{device} has rows out of step with its clock; "
-            "only a sequence column can tell them from copies that hide a loss"
-        )
-        return Finding(device, "inconclusive", None, detail)
-    return Finding(device, "pass", 0)
+def _in_words_of_an_export(finding: Finding) -> Finding:
+    if finding.kind == "pending":
+        finding.cause = "not yet arrived"
+    finding.kind = _FINDING_KINDS.get(finding.kind, finding.kind)
+    return finding

@@ -1,17 +1,17 @@
 """When each device was cut off, and whether those times and the export's share a clock."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from fleetdrill.errors import BadInput
+from fleetdrill.exports.side_tables import side_table
 from fleetdrill.inputs import Input
-from fleetdrill.tables.layout import Needs
-from fleetdrill.tables.options import TableOptions
-from fleetdrill.tables.reader import DataFile, reading
+from fleetdrill.tables.options import Needs, TableOptions
+from fleetdrill.tables.reader import reading
 from fleetdrill.tables.readings import Export
 from fleetdrill.tables.times import typed_time
 from fleetdrill.tables.zones import (
@@ -53,11 +53,8 @@ def typed_outage(start: str, end: str, options: TableOptions) -> Outages:
 
 
 def read_outages(path: Path, options: TableOptions) -> Outages:
-    columns = {role: names for role, names in options.columns.items() if role != "device"}
     with reading(path):
-        table = DataFile(
-            path, _NEEDS, replace(options, columns=columns, sheet=None, header_line=None)
-        )
+        table = side_table(path, _NEEDS, options)
         codes, devices = table.labels("device")
         customers: Sequence[str | None] = [None] * len(codes)
         if table.has("customer"):
@@ -105,9 +102,9 @@ def _offsets_that_fit_s(export: Export, outages: Outages) -> list[int]:
     assert export.received_s is not None
     offsets_s = np.arange(-14 * HOUR_S, 14 * HOUR_S + 1, QUARTER_HOUR_S)
     before, inside, after = np.zeros((3, offsets_s.size), np.int64)
-    for probe, rows, _ in export.members:
-        arrivals_s = np.sort(export.received_s[rows])
-        for outage in outages.of(probe.device):
+    for member in export.members:
+        arrivals_s = np.sort(export.received_s[member.rows])
+        for outage in outages.of(member.probe.device):
             until_start = np.searchsorted(arrivals_s, outage.start_s + offsets_s + 60)
             until_end = np.searchsorted(arrivals_s, outage.end_s + offsets_s)
             before += until_start

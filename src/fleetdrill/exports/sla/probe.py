@@ -1,153 +1,179 @@
-"""What one probe's timeline shows about one outage."""
+"""One probe's series: its timeline, with a sample in place of each reading that is missing."""
 
-import math
 from dataclasses import dataclass
-from datetime import tzinfo
-from typing import NamedTuple
+from math import ceil, inf
 
 import numpy as np
 
 from fleetdrill.checks.contract import Contract
-from fleetdrill.exports.findings import Finding, awaited, timed
-from fleetdrill.exports.sla.outages import Outage
-from fleetdrill.exports.sla.timeline import Timeline
-from fleetdrill.tables.readings import Probe
+from fleetdrill.checks.evidence import Floats, Indices, Note, Rows, Series, Span
+from fleetdrill.checks.recovery import live_within_s
+from fleetdrill.exports.sla.numbers import Numbering
+from fleetdrill.exports.sla.timeline import Doubt, Stated, build_timeline
+from fleetdrill.tables.arrays import Indexes
+from fleetdrill.tables.readings import Export, Member
 from fleetdrill.tables.sampling import GAP_PERIODS
 from fleetdrill.tables.zones import show_time
-from fleetdrill.units import show_duration
 
 # How long a probe may trail the rest of the fleet at the export's end: one block in transit.
 _TRAILING_S = 16 * 60
+# Each missing reading takes memory, so no more than this are counted in one series.
+MOST_MISSING = 1_000_000
 
 
 @dataclass(frozen=True)
 class Scope:
     """What the export as a whole covers."""
 
+    export: Export
     contract: Contract
-    zone: tzinfo | None
-    first_measured_s: float
-    usual_last_measured_s: float
-    exported_s: float
+    period_s: float | None
+    first_taken_s: float
+    last_taken_s: float
+    observed_until_s: float
+
+    @property
+    def clock_error_s(self) -> float:
+        limit_s = self.contract.time_error
+        return self.contract.fresh_within if limit_s is None else limit_s
 
 
-class Hole(NamedTuple):
-    after_s: float
-    before_s: float
-    readings: int
+class ProbeSeries:
+    """`rows` are the member's, in order of time, and `outages` are merged."""
 
+    def __init__(
+        self,
+        member: Member,
+        rows: Indexes,
+        numbering: Numbering | None,
+        outages: list[Span],
+        is_listed: bool,
+        scope: Scope,
+    ) -> None:
+        export = scope.export
+        assert export.measured_s is not None
+        assert export.received_s is not None
+        self._member, self._rows, self._scope, self._is_listed = member, rows, scope, is_listed
+        self._outages, self._start_s, self._end_s = outages, outages[0][0], outages[-1][1]
+        values = None if member.values is None else member.values[rows]
+        self._stated = Stated(export.measured_s[rows], export.received_s[rows], values, numbering)
+        self._timeline = build_timeline(self._stated, outages, scope.clock_error_s, scope.period_s)
+        self._doubts = self._timeline.doubts
+        self.arrived_s = self._stated.arrived_s
+        self.is_steady = self._timeline.periods_s is not None
+        self.is_mistimed = bool(self._timeline.is_mistimed.any())
+        self.is_installed_later = False
+        self.series = self._placed() + self._unplaced()
 
-class ProbeInOutage:
-    def __init__(self, probe: Probe, timeline: Timeline, outage: Outage, scope: Scope) -> None:
-        self.probe, self.timeline, self.outage, self._scope = probe, timeline, outage, scope
-        self._limit_s = scope.contract.history_within
-        self._waited_s = scope.exported_s - outage.end_s
-        reach_s = self._limit_s if self._limit_s is not None else math.inf
-        self._from_s, self._to_s = outage.start_s - reach_s, outage.end_s + reach_s
-        times_s = timeline.measured_s
-        self._is_near = (times_s[1:] > self._from_s) & (times_s[:-1] < self._to_s)
-        arrivals = (timeline.received_s, timeline.mistimed_received_s)
-        self.came_back = any((arrivals_s >= outage.end_s).any() for arrivals_s in arrivals)
-        self.holes = self._holes()
-        self.missing = max(sum(hole.readings for hole in self.holes) - timeline.unplaced, 0)
-        self.missing_elsewhere = int(timeline.missing[~self._is_near].sum())
-        self.lost = self._lost()
+    def doubts(self) -> dict[str, str]:
+        """History is only about what was taken before the network came back."""
+        doubts: dict[str, str] = {}
+        for after_s, why in self._doubts:
+            when = show_time(after_s, self._scope.export.zone)
+            for clause in ("no_loss", "history_within")[: 1 + (after_s < self._end_s)]:
+                doubts.setdefault(clause, f"{self._member.probe} {why.format(when=when)}")
+        return doubts
 
-    def no_loss(self) -> Finding:
-        device, doubled_s = self.probe.device, self.timeline.doubled_s
-        if self.lost:
-            return Finding(device, "fail", self.lost + doubled_s.size, self._absence())
-        if doubled_s.size:
-            detail = f"{self.probe} has the reading of {self._show(doubled_s[0])} more than once"
-            hint = "" if self.probe.channel else "; for several probes, add --column channel=NAME"
-            return Finding(device, "fail", doubled_s.size, detail + hint)
-        if self.missing or not self.came_back:
-            return awaited(device, self._limit_s, self._waited_s, self._absence())
-        if doubt := self._doubt(self._to_s):
-            return Finding(device, "inconclusive", None, doubt)
-        return Finding(device, "pass", 0)
+    def _placed(self) -> list[Series]:
+        timeline = self._timeline
+        if not len(timeline.taken_s):
+            if not len(self._rows):
+                self._doubts.append(Doubt(self._start_s, "has no readings"))
+            return []
+        before, after = self._missing_before(), self._missing_after()
+        taken_s, sample, notes = timeline.taken_s, timeline.reading_of, list[Note]()
+        if before or after or timeline.missing.any():
+            edges_s = np.concatenate(([min(self._start_s, taken_s[0])], taken_s, [self._end_s]))
+            edges_s[-1] = edges_s[-2:].max()
+            missing = self._counted(np.concatenate(([before], timeline.missing, [after])), edges_s)
+            places = np.append(-1, (missing + 1).cumsum() - 1)
+            taken_s = np.interp(np.arange(places[-1]), places, edges_s)
+            sample = np.where(sample < 0, sample, places[sample + 1])
+            notes = self._error_codes(edges_s, missing, places)
+        (placed,) = (sample >= 0).nonzero()
+        return [self._series(taken_s, placed, sample[placed], notes)]
 
-    def history(self) -> Finding:
-        device, end_s = self.probe.device, self.outage.end_s
-        arrivals_s = self.timeline.received_s[self.timeline.measured_s < end_s]
-        finding = timed(device, self._limit_s, arrivals_s.max(initial=end_s) - end_s)
-        if not self.came_back or (self.missing and self.holes[0].after_s < end_s):
-            absent = awaited(device, self._limit_s, self._waited_s, self._absence())
-            return absent._replace(verdict="fail") if self.lost else absent
-        if finding.verdict == "pass" and (doubt := self._doubt(end_s)):
-            return Finding(device, "inconclusive", None, doubt)
-        return finding
+    def _unplaced(self) -> list[Series]:
+        """All that is known of a row with an impossible time is that it arrived."""
+        (rows,) = (self._timeline.reading_of < 0).nonzero()
+        if not len(rows):
+            return []
+        why = "has readings whose times cannot be right, which may hide a hole"
+        self._doubts.insert(0, Doubt(self._start_s, why))
+        rows = rows[self.arrived_s[rows].argsort(kind="stable")]
+        return [self._series(self.arrived_s[rows], rows, np.arange(len(rows)), [])]
 
-    def _holes(self) -> list[Hole]:
-        timeline, (start_s, end_s, _) = self.timeline, self.outage
-        times_s, period_s = timeline.measured_s, timeline.period_s
-        holes = [
-            Hole(times_s[step], times_s[step + 1], int(timeline.missing[step]))
-            for step in np.flatnonzero(self._is_near & (timeline.missing > 0))
-        ]
-        if period_s is None or not times_s.size:
-            return holes
-        if self._starts_late() and self._scope.first_measured_s <= start_s + period_s:
-            absent = (min(times_s[0], end_s) - start_s) // period_s
-            holes.insert(0, Hole(start_s, times_s[0], max(int(absent), 1)))
-        if (absent := math.ceil((end_s - times_s[-1]) / period_s - 1.001)) > 0:
-            holes.append(Hole(times_s[-1], end_s, absent))
-        return holes
-
-    def _starts_late(self) -> bool:
-        period_s = self.timeline.period_s or 0
-        return bool(self.timeline.measured_s[0] > self.outage.start_s + period_s)
-
-    def _lost(self) -> int:
-        """The missing readings that are overdue, or that an oldest-first drain has passed."""
-        if not self.missing or (self._limit_s is not None and self._waited_s >= self._limit_s):
-            return self.missing
-        timeline, end_s = self.timeline, self.outage.end_s
-        is_old = timeline.received_s - timeline.measured_s > self._scope.contract.fresh_within
-        is_backlog = is_old & (timeline.measured_s < end_s) & (timeline.received_s >= end_s)
-        times_s, arrivals_s = timeline.measured_s[is_backlog], timeline.received_s[is_backlog]
-        if not times_s.size or arrivals_s[0] > arrivals_s[-1]:
-            return 0
-        # One batch shows no direction, so it has passed only the holes inside it.
-        from_s = -math.inf if arrivals_s[0] < arrivals_s[-1] else times_s[0]
-        passed = [
-            h.readings for h in self.holes if h.after_s >= from_s and h.before_s <= times_s[-1]
-        ]
-        return max(sum(passed) - timeline.unplaced, 0)
-
-    def _doubt(self, until_s: float) -> str | None:
-        """Why readings taken before `until_s` could be missing though no hole shows."""
-        timeline, times_s = self.timeline, self.timeline.measured_s
-        if timeline.unplaced or (timeline.mistimed_received_s.size and self.holes):
-            return f"{self.probe} has readings whose times cannot be right, which may hide a hole"
-        if timeline.period_s is None:
-            return f"{self.probe} has too few readings to show a period; give it with --period"
-        if self._starts_late():
-            return f"the export starts after the outage did, at {self._show(times_s[0])}"
-        if (unsure := timeline.is_unsure & self._is_near & (times_s[:-1] < until_s)).any():
-            if timeline.is_proven:
-                when = self._show(times_s[unsure.argmax()])
-                return f"{self.probe} restarted its count after {when}, with a gap in time"
-            return f"{self.probe} keeps no steady period, so only a sequence column can show holes"
-        # A counter that numbers messages as they are sent skips nothing when a backlog is lost.
-        start_s, end_s, _ = self.outage
-        pause_s = np.diff(np.clip(times_s, start_s, end_s)).max(initial=0)
-        if pause_s > max((end_s - start_s) / 2, GAP_PERIODS * timeline.period_s):
-            return f"{self.probe} skips no number, but has no readings for most of the outage"
-        trailing_s = min(self._scope.usual_last_measured_s, until_s) - times_s[-1]
-        if trailing_s > GAP_PERIODS * timeline.period_s + _TRAILING_S:
-            return f"{self.probe} fell silent again after {self._show(times_s[-1])}"
-        return None
-
-    def _absence(self) -> str:
-        if not self.came_back:
-            return f"{self.probe} never came back"
-        hole = self.holes[0]
-        length = show_duration(abs(hole.before_s - hole.after_s))
-        return (
-            f"{self.probe} lacks {self.missing:,} reading{'s' * (self.missing != 1)}, "
-            f"first in the {length} after {self._show(hole.after_s)}"
+    def _series(self, taken_s: Floats, at: Indices, sample: Indices, notes: list[Note]) -> Series:
+        stated, export, own = self._stated, self._scope.export, self._rows[at]
+        stated_s = taken_s[sample]
+        if self.is_mistimed:
+            stated_s = np.where(self._timeline.is_mistimed[at], stated.times_s[at], stated_s)
+        rows = Rows(
+            sample,
+            np.zeros(len(at), np.int64),
+            None if stated.values is None else stated.values[at, None],
+            stated_s,
+            None if export.error_s is None else export.error_s[own],
+            stated.arrived_s[at],
+            export.row_numbers[own],
         )
+        period_s = min(self._timeline.periods_s or [1.0])
+        return Series([self._member.probe.channel], period_s, taken_s, None, rows, notes=notes)
 
-    def _show(self, seconds: float) -> str:
-        return show_time(seconds, self._scope.zone)
+    def _counted(self, missing: Floats, edges_s: Floats) -> Indices:
+        """Of the readings that each hole lacks, those that count against these outages."""
+        reach_s = inf if (limit_s := self._scope.contract.history_within) is None else limit_s
+        is_near = np.zeros(len(missing), bool)
+        for start_s, end_s in self._outages:
+            is_near |= (edges_s[1:] > start_s - reach_s) & (edges_s[:-1] < end_s + reach_s)
+        if (is_far := ~is_near & (missing > 0)).any():
+            why = "lacks readings after {when}, further than history_within from an outage"
+            self._doubts.append(Doubt(edges_s[is_far.argmax()], why))
+        missing = missing * is_near
+        # Rows with impossible times may be the very readings that seem to be missing.
+        unplaced = np.count_nonzero(self._timeline.reading_of < 0)
+        missing = np.diff((missing.cumsum() - unplaced).clip(0), prepend=0)
+        return np.array(np.ceil(missing * min(1, MOST_MISSING / max(1, missing.sum()))), np.int64)
+
+    def _error_codes(self, edges_s: Floats, missing: Indices, places: Indices) -> list[Note]:
+        """A reading in whose place an error code has come is not merely late."""
+        assert self._scope.export.measured_s is not None
+        notes = []
+        for cause, rows in (
+            ("an error code", self._member.failed_rows),
+            ("no value", self._member.empty_rows),
+        ):
+            instead = np.diff(np.sort(self._scope.export.measured_s[rows]).searchsorted(edges_s))
+            (holes,) = ((missing > 0) & (instead >= missing)).nonzero()
+            notes += [Note(places[at] + 1, places[at + 1], cause) for at in holes]
+        return notes
+
+    def _missing_before(self) -> int:
+        """A probe that appears just as the network returns was there, and lost its backlog."""
+        first_s, numbering = self._timeline.taken_s[0], self._stated.numbering
+        period_s = (self._timeline.periods_s or [0.0])[0]
+        if first_s <= self._start_s + period_s * 1.001:
+            return 0
+        if self._scope.first_taken_s > self._start_s + period_s:
+            self._doubts.append(Doubt(self._start_s, "has no rows from before the outage"))
+            return 0
+        soon_s = period_s + live_within_s(self._scope.contract)
+        if period_s and any(abs(first_s - end_s) <= soon_s for _, end_s in self._outages[:1]):
+            return max(1, int((min(first_s, self._end_s) - self._start_s) // period_s))
+        earlier = 0 if numbering is None else numbering.sequence[0] - numbering.first
+        self.is_installed_later = bool(first_s - earlier * period_s > self._end_s)
+        if self._is_listed or not self.is_installed_later:
+            why = "has no rows from before the outage; it was installed later, or lost them"
+            self._doubts.append(Doubt(self._start_s, why))
+        return 0
+
+    def _missing_after(self) -> int:
+        taken_s, periods_s = self._timeline.taken_s, self._timeline.periods_s
+        last_s = taken_s[-1]
+        if periods_s and (absent := ceil((self._end_s - last_s) / periods_s[1] - 1.001)) > 0:
+            return int(absent)
+        pause_s = periods_s[1] if periods_s else np.diff(taken_s).max(initial=0)
+        is_early = last_s < self._scope.last_taken_s - GAP_PERIODS * pause_s - _TRAILING_S
+        if is_early or (last_s < self._end_s and not periods_s):
+            self._doubts.append(Doubt(last_s, "fell silent after {when}"))
+        return 0
