@@ -14,8 +14,9 @@ from fleetdrill.broker.paho_transport import PahoTransport
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.clock import DrillLoop
-from fleetdrill.drills.world.fleet import start_fleet
-from fleetdrill.firmware_sim.cloud import Cloud
+from fleetdrill.drills.world.cloud import Cloud
+from fleetdrill.drills.world.fleet import Parts, start_fleet
+from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.wire.messages import Tempo, encode
 from fleetdrill.wire.topics import Topics
 
@@ -49,8 +50,8 @@ async def fleet(transport, connections, dark_s):
     table = {"fleet": {"devices": connections, "probes": 1, "link": link}, "firmware": firmware}
     scenario = Source("load", table).scenario()
     async with asyncio.TaskGroup() as tasks:
-        cloud = Cloud(transport)
-        devices = start_fleet(scenario, Plan(scenario), {}, topics, cloud, loop.time, tasks)
+        cloud = Cloud(transport, loop.time)
+        devices = start_fleet(scenario, Plan(scenario), Parts(), topics, cloud, Runs(), tasks)
         for device in devices:
             device.modem.cut()
         await asyncio.sleep(dark_s)

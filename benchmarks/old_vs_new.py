@@ -16,8 +16,8 @@ from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.errors import BadInput
 from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.figures import show_metric
-from fleetdrill.reports.over_time import Run, over_time_section
-from fleetdrill.reports.page import Banner, Page, Section, write_page
+from fleetdrill.reports.over_time import RunRecord, over_time_section
+from fleetdrill.reports.page import Banner, HtmlPage, Section, write_page
 from fleetdrill.units import show_duration
 
 STYLE = """
@@ -31,7 +31,7 @@ h1 { font-size: 1.45rem; }
 """
 
 
-def banner(run: Run) -> Banner:
+def banner(run: RunRecord) -> Banner:
     metrics = run.result.metrics
     live = show_metric("live_visible_s", metrics.live_visible_s)
     history = show_metric("history_complete_s", metrics.history_complete_s)
@@ -39,10 +39,10 @@ def banner(run: Run) -> Banner:
     return Banner(run.result.verdict, f"{run.label}: {figures}")
 
 
-def picture_page(runs: list[Run]) -> Page:
+def picture_page(runs: list[RunRecord]) -> HtmlPage:
     devices, outage_s = len(runs[0].details.devices), runs[0].result.metrics.longest_outage_s
     charts = [chart for chart in over_time_section(runs).charts if "recovery" in chart.caption]
-    return Page(
+    return HtmlPage(
         "Comparison",
         f"{devices:,} emulated devices come back after {show_duration(outage_s)}",
         "Time runs from the network's return. A line ends where its drill did.",
@@ -60,7 +60,7 @@ def main() -> None:
         parser.error("chromium is not on PATH")
     sides = (RunFolder(given.old), "Old design", ORANGE), (RunFolder(given.new), "New design", BLUE)
     try:
-        runs = [Run(run.result(), run.details(), label, colour) for run, label, colour in sides]
+        runs = [RunRecord(run.result(), run.details(), label, colour) for run, label, colour in sides]
     except BadInput as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

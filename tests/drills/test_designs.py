@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from drilling import Tap, drill, fault
 
-from fleetdrill.drills.drill import run_drill
+from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.scenario.source import Source
 
 OUTAGE = fault("outage", lasts="8h")
 BACK_S = 600 + 8 * 3600
-FULL_TERM = {"no_loss_for": "72h"}
+OVERFLOWS = {"no_loss", "buffer_holds", "history_within"}
 
 
 def september(name="september", devices=12, **settings):
@@ -20,7 +20,7 @@ def september(name="september", devices=12, **settings):
         "backend.messages_per_s": 2200 / 150,
         "sla.no_loss_for": "1h",
     }
-    return run_drill(Source.find(name).with_settings(small | changes)).result.metrics
+    return run_drill(Source.find(name).with_settings(small | changes), Options(trials=False)).result.metrics
 
 
 def test_both_septembers_have_the_same_world():
@@ -94,10 +94,10 @@ def test_a_fridge_that_is_broken_for_72_dark_hours_loses_nothing_and_sends_no_mo
     assert len(taps[1].payloads("history")) == len(taps[0].payloads("history"))
 
 
-@pytest.mark.parametrize(("flash_size", "failed"), [("512KiB", {"buffer_holds"}), ("1MiB", set())])
+@pytest.mark.parametrize(("flash_size", "failed"), [("512KiB", OVERFLOWS), ("1MiB", set())])
 def test_14_bytes_a_reading_need_more_than_512_kib(flash_size, failed):
     played = drill(
-        OUTAGE, firmware={"bytes_per_reading": 14, "flash_size": flash_size}, sla=FULL_TERM
+        OUTAGE, firmware={"bytes_per_reading": 14, "flash_size": flash_size}, trials=True
     )
     assert played.failed == failed
     assert played.metrics.bytes_per_reading == pytest.approx(14, rel=0.01)
@@ -118,7 +118,7 @@ def test_when_full_chooses_which_end_is_lost(when_full, cause):
 
 
 def test_max_age_expires_old_blocks_and_fails_the_buffer_clause():
-    played = drill(OUTAGE, devices=1, firmware={"max_age": "5h"}, sla=FULL_TERM)
+    played = drill(OUTAGE, devices=1, firmware={"max_age": "5h"}, trials=True)
     assert played.metrics.lost_by_cause["expired"] == pytest.approx(3 * 720, abs=240)
     assert {"no_loss", "buffer_holds"} <= played.failed
 
@@ -240,7 +240,7 @@ def test_groups_have_their_own_hardware_limits_faults_and_verdicts():
     ]
     warm = fault("excursion", "1m", "5m", celsius=5)
     played = drill(
-        OUTAGE, warm, fault("power_cut", "2h", "1m", group="chillers"), groups=groups, sla=FULL_TERM
+        OUTAGE, warm, fault("power_cut", "2h", "1m", group="chillers"), groups=groups, trials=True
     )
     chillers, freezers = played.result.groups
     assert (chillers.devices, chillers.verdict, chillers.metrics.alarms) == (3, "pass", 0)

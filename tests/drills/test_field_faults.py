@@ -10,9 +10,9 @@ from drilling import Tap, drill, fault
 
 from fleetdrill.broker.memory import MemoryBroker
 from fleetdrill.drills.world.clock import DrillLoop
-from fleetdrill.firmware_sim.drain import Drain
-from fleetdrill.firmware_sim.firmware import Firmware
-from fleetdrill.firmware_sim.ring import BODY_BYTES, HEADER_BYTES, survey
+from fleetdrill.firmware_sim.default.drain import Drain
+from fleetdrill.firmware_sim.default.firmware import DefaultFirmware
+from fleetdrill.firmware_sim.default.ring import BODY_BYTES, HEADER_BYTES, survey
 from fleetdrill.service.status import fleet_status
 from fleetdrill.wire.crc import with_crc
 
@@ -298,12 +298,11 @@ def test_a_wiped_board_is_a_new_generation_and_its_loss_is_named():
 
 
 def test_a_dead_buffer_shows_before_an_outage_needs_it():
-    played = drill(fault("flash_wear", "1m", "0s", devices=["dev-000002"]), at_least="20m")
+    played = drill(fault("flash_wear", "1m", "0s", devices=["dev-000002"]), at_least="20m", trials=True)
     hello = played.history("dev-000002").ledgers[0].hello
     assert (hello.holds_s, hello.bad_sectors) == (0, 256)
     assert (played.metrics.dead_buffers, played.metrics.readings_lost) == (1, 0)
-    assert played.failed == {"buffer_holds"}
-    assert played.clauses["buffer_holds"].worst_device == "dev-000002"
+    assert played.clauses["buffer_holds"].verdict == "fail"
 
 
 def alive(kind):
@@ -312,9 +311,9 @@ def alive(kind):
 
 
 def test_a_finished_drill_is_freed():
-    before = alive(Firmware), alive(DrillLoop)
+    before = alive(DefaultFirmware), alive(DrillLoop)
     drill(OUTAGE, fault("power_cut", "2h", "5m", devices=1), fault("blackhole", "9h", "1m"))
-    assert (alive(Firmware), alive(DrillLoop)) == before
+    assert (alive(DefaultFirmware), alive(DrillLoop)) == before
 
 
 def test_a_connection_that_dies_with_blocks_in_flight_is_freed():

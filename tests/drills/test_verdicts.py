@@ -2,15 +2,15 @@
 
 import pytest
 from drilling import drill, fault
-from fleetdrill.drills.judging.audit import iso_time, truth_of
+from fleetdrill.drills.judging.evidence import truth_of
+from fleetdrill.units import iso_time
 from msgspec.structs import replace
 
 from fleetdrill.backend.alarms import AlarmEngine
 from fleetdrill.backend.store import Store
-from fleetdrill.checks.verdict import at_most
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.firmware_sim.block_log import BlockLog
+from fleetdrill.firmware_sim.default.block_log import BlockLog
 from fleetdrill.wire.blocks import block_values, decode_block, encode_json
 
 OUTAGE = fault("outage", lasts="8h")
@@ -25,7 +25,8 @@ def quarterly(options=None, **settings):
 
 def test_a_small_flash_fails_the_buffer_clause_though_eight_hours_fit():
     result, failed = quarterly(firmware__flash_size="16KiB")
-    assert failed == {"buffer_holds"}
+    assert failed == {"no_loss", "buffer_holds", "history_within"}
+    assert result.metrics.readings_lost == 0
     assert 20 * 3600 < result.clauses[1].measured < 32 * 3600
 
 
@@ -49,6 +50,7 @@ def test_the_buffer_clause_fails_if_any_device_at_any_hour_would_lose(
                 devices=12,
                 firmware=firmware | {"live_every": "5m"},
                 sla={"no_loss_for": f"{hours}h"},
+                trials=True,
             )
             for at in ("5h", "7h")
         ]
@@ -137,14 +139,14 @@ def test_each_outage_is_judged_apart_and_the_worst_reported():
     assert played.metrics.longest_outage_s == 4 * 3600
 
 
-def test_a_clause_that_the_emulators_slowness_could_tip_is_inconclusive():
-    for measured, verdict in (
-        (50, "pass"),
-        (58, "inconclusive"),
-        (62, "inconclusive"),
-        (70, "fail"),
-    ):
-        assert allowing_for_slip(at_most("live_within", 60, measured), 5).verdict == verdict
+@pytest.mark.parametrize(
+    ("margin_s", "verdict"), [(10, "pass"), (2, "inconclusive"), (-2, "inconclusive"), (-10, "fail")]
+)
+def test_a_clause_that_the_emulators_slowness_could_tip_is_inconclusive(margin_s, verdict):
+    live_s = drill(OUTAGE, devices=5).metrics.live_visible_s
+    played = drill(OUTAGE, devices=5, sla={"live_within": f"{live_s + margin_s}s"})
+    played.ending.slip_s = 5
+    assert played.judge().clauses["live_within"].verdict == verdict
 
 
 def tampered(change):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdrill.firmware_sim.block_log import BlockLog
-from fleetdrill.firmware_sim.flash import SECTOR_BYTES, NorFlash, PowerLost
+from fleetdrill.firmware_sim.default.block_log import BlockLog
+from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES, NorFlash, PowerLost
 from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT
 
 
@@ -31,7 +31,7 @@ def test_power_cuts_lose_no_sealed_block_and_yield_no_false_one(cuts, keep_oldes
     sealed, attempted, boots = {}, {}, set()
     torn_mounts = highest = 0
     for _ in range(cuts):
-        flash.fail_power_after(rng.randrange(rng.choice([20, 400, 400, 4500])), rng)
+        flash.fail_power_at(rng.uniform(0, rng.choice([3e-5, 6e-4, 6e-4, 0.06])), float, rng)
         log = None
         try:
             log = BlockLog(flash, rng, keep_oldest)
@@ -60,7 +60,7 @@ def test_a_brown_out_loop_does_not_use_up_the_buffer():
     rng, flash = Random(1), NorFlash(32 * 1024)
     written = fill(BlockLog(flash, rng), 100)
     for _ in range(200):
-        flash.fail_power_after(rng.randrange(16), rng)
+        flash.fail_power_in_a_write(rng.random(), rng)
         with pytest.raises(PowerLost):
             BlockLog(flash, rng)
     assert contents(BlockLog(flash, rng)) == written

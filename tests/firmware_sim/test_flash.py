@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from fleetdrill.firmware_sim.flash import (
+from fleetdrill.firmware_sim.hardware.flash import (
     ENDURANCE_ERASES,
     FlashFailed,
     IllegalWrite,
@@ -44,7 +44,7 @@ def test_a_torn_program_can_leave_a_blank_first_byte_before_a_written_tail():
     starts = set()
     for seed in range(50):
         flash = NorFlash(8192)
-        flash.fail_power_after(5, Random(seed))
+        flash.fail_power_in_a_write(0.25, Random(seed))
         with pytest.raises(PowerLost):
             flash.program(0, 0, bytes(20))
         assert flash.read(0, 0, 20) != bytes(20)

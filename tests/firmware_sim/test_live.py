@@ -32,4 +32,4 @@ def test_no_live_message_is_sent_for_a_sample_that_was_never_taken():
     slow_to_finish = {"tempo": 0.01, "tempo_busy": 0.01}
     done = drill(fault("outage"), devices=1, backend=slow_to_finish, prepare=(tap := Tap()))
     assert done.world.loop.time() > done.ending.at_s + 15
-    assert heard_live(tap)[-1][1].sample == done.world.devices[0].boots[0].sampler.last_end - 1
+    assert heard_live(tap)[-1][1].sample == done.world.devices[0].boots[0].sampler.end - 1

@@ -18,8 +18,8 @@ from traffic import batch, block, hello
 from fleetdrill.backend.database import SCHEMA_VERSION
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.urls import create_store, open_store
-from fleetdrill.firmware_sim.block_log import BlockLog
-from fleetdrill.firmware_sim.file_flash import FileFlash
+from fleetdrill.firmware_sim.default.block_log import BlockLog
+from fleetdrill.firmware_sim.hardware.file_flash import FileFlash
 from fleetdrill.service.reconcile import reconcile
 from fleetdrill.wire.messages import Anchor
 

@@ -8,8 +8,8 @@ import pytest
 from fleetdrill.backend import readings
 from fleetdrill.backend.inbox import Inbox
 from fleetdrill.backend.store import Store
-from fleetdrill.firmware_sim import ring
-from fleetdrill.firmware_sim.block_log import BlockLog
+from fleetdrill.firmware_sim.default import ring
+from fleetdrill.firmware_sim.default.block_log import BlockLog
 from fleetdrill.search.chaos import campaign, shrinking
 from fleetdrill.wire import blocks
 
@@ -63,7 +63,7 @@ def sequence_reset_at_mount(patch):
 
     def forgetful(log, found):
         replay(log, found)
-        log.next_sequence = log.released = 0
+        log.next_sequence = log.released = log.sendable_end = 0
         del log._sequences[:], log._positions[:], log._sizes[:]
 
     patch.setattr(BlockLog, "_replay", forgetful)

@@ -5,11 +5,14 @@ from pathlib import Path
 
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import create_store
-from fleetdrill.drills.drill import fleet_settings
+from fleetdrill.drills.judging.evidence import has_arrived
 from fleetdrill.drills.judging.judge import DrillJudge
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.world.fleet import load_replays
-from fleetdrill.drills.world.simulation import Setup, simulate
+from fleetdrill.drills.trials.playing import Trials, worst_wear
+from fleetdrill.drills.world.designs import default_firmware
+from fleetdrill.drills.world.fleet import Parts
+from fleetdrill.drills.world.signals import load_replays
+from fleetdrill.drills.world.simulation import Setup, fleet_settings, simulate
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Drill:
     world: object
     ending: object
     store: object
+    trials: list
 
     def __post_init__(self):
         self.judge()
@@ -24,7 +28,7 @@ class Drill:
     def judge(self):
         judge = DrillJudge(self.world, self.ending)
         judge.read_store(self.store)
-        self.result, self.details = judge.outcome([], [], name="test")
+        self.result, self.details = judge.outcome(self.trials, [], name="test")
         self.metrics = self.result.metrics
         self.clauses = {clause.name: clause for clause in self.result.clauses}
         self.failed = {name for name, clause in self.clauses.items() if clause.verdict == "fail"}
@@ -50,17 +54,34 @@ def fault(kind, at="10m", lasts="1h", **keys):
     return {"kind": kind, "at": at, "lasts": lasts, **keys}
 
 
-def drill(*faults, devices=2, prepare=None, **tables):
-    """The buffer is tested for one hour unless a test is about it."""
+def drill(
+    *faults,
+    devices=2,
+    prepare=None,
+    trials=False,
+    firmware_of=default_firmware,
+    runs=None,
+    **tables,
+):
+    """Whoever listens in gets every live message alone, unless `runs` says otherwise."""
     table = {"faults": list(faults), **tables}
     table["fleet"] = {"devices": devices, **table.get("fleet", {})}
-    table["sla"] = {"no_loss_for": "1h", **table.get("sla", {})}
     scenario = Source("test", table).scenario()
     store = create_store(None, "test", fleet_settings(scenario))
-    return Drill(
-        *simulate(scenario, store, Setup(replays=load_replays(scenario, Path()), prepare=prepare)),
-        store,
+    parts = Parts(load_replays(scenario, Path()), firmware_of)
+
+    def get_ready(world):
+        if prepare and runs is None:
+            world.steadiness.hold()
+        if prepare:
+            prepare(world)
+
+    setup = Setup(
+        parts=parts, prepare=get_ready, makes_runs=runs is not False, has_arrived=has_arrived
     )
+    world, ending = simulate(scenario, store, setup)
+    played = Trials(scenario, world.plan, parts, worst_wear(world)).play() if trials else []
+    return Drill(world, ending, store, played)
 
 
 class Tap:

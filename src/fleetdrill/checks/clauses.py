@@ -140,6 +140,7 @@ _TABLE = (
         limit=lambda contract: contract.no_loss_for,
         of_device=lambda device: device.buffer_held_s,
         is_floor=True,
+        needs=Fact.TRUTH,
         is_of_device=True,
         detail=_buffer_detail,
         if_untested="no outage lasted the full term",
@@ -151,6 +152,7 @@ _TABLE = (
         "out of range.",
         limit=lambda contract: contract.power_cut_loss,
         of_device=lambda device: device.power_cut_loss_s,
+        needs=Fact.TRUTH,
         is_of_device=True,
         harm=(lambda device: device.alarm_readings_lost, "out-of-range readings were lost"),
         detail=lambda figures, _: _counted(
@@ -195,7 +197,7 @@ _TABLE = (
         harm=(lambda device: device.mistimed, "readings are further off than their times allow"),
         detail=_time_detail,
         if_never="a boot that never synced has no bound on its times",
-        if_untested="no reading was stored",
+        if_untested="no stored time was seen",
     ),
     Rule(
         name="stale_alarms",
@@ -259,6 +261,7 @@ RULES = {rule.name: rule for rule in _TABLE}
 
 # Why a clause that needs these facts could not be judged.
 WITHOUT = {
+    Fact.TRUTH: "an export cannot show this",
     Fact.ARRIVALS: "the export has no times of arrival",
     Fact.TRUTH | Fact.BOUNDS: "the export states no error bounds",
     Fact.PAGES: "no alarms were seen",

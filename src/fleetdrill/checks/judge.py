@@ -140,6 +140,7 @@ class Judge:
             trials=list(trials),
             findings=[finding for alike in self._findings.values() for finding in alike],
             version=__version__,
+            slip_s=self.slip_s,
             contract=self._contract.model_dump(),
             **fields,
         )

@@ -47,7 +47,7 @@ def count_alarms(evidence: Evidence, contract: Contract) -> AlarmCounts:
             paged_s = min((page.raised_s for page in pages), default=inf)
             recorded = evidence.recorded
             is_recorded = recorded is None or bool(_during(recorded, channel, during_s))
-            missed += paged_s > due_s or not is_recorded
+            missed += min(paged_s, evidence.observed_until_s) > due_s or not is_recorded
             late += due_s < paged_s < inf and is_recorded
     return AlarmCounts(excursions, stale, missed, late)
 

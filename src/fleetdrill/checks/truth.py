@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fleetdrill.checks.evidence import IN_RAM, Evidence, Fact, Floats, Note, Rows, Series, Span
 from fleetdrill.errors import BadInput
 from fleetdrill.units import parse_duration
-from fleetdrill.wire.channels import FAILED_COUNT, Channel, Step, numbered_probes
+from fleetdrill.wire.channels import Channel, Step, numbered_probes, values_of
 from fleetdrill.wire.excursions import Limits
 
 FORMAT = 2
@@ -26,11 +26,6 @@ PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE devices (device TEXT, facts TEXT, counts BLOB);
 """
-
-
-def values_of(counts: Any, steps: Sequence[Step]) -> Floats:
-    numerators, denominators = np.array(steps, float).T
-    return np.where(counts == FAILED_COUNT, np.nan, counts * numerators / denominators)
 
 
 class BootTruth(Struct):
@@ -66,6 +61,8 @@ class DeviceTruth(Struct):
     alarm_after_s: float = 0.0
     interruptions: Sequence[Span] = ()
     erased: Sequence[Span] = ()
+    # Set if the sensors went on past the end: what they took after it is not judged.
+    cut_off_s: float | None = None
 
     @property
     def limits(self) -> Limits:

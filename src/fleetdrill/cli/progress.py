@@ -77,7 +77,4 @@ class DrillProgress(Progress):
             return "auditing every reading", self._audited, len(world.devices) + 1
         if now_s < over_s:
             return f"{show_duration(round(now_s))} into the drill", now_s, over_s
-        some = world.devices[:: len(world.devices) // 200 + 1]
-        logs = [device.boots[-1].firmware.log for device in some if device.boots]
-        sent, sealed = sum(log.released for log in logs), sum(log.sendable_end for log in logs)
-        return f"draining for {show_duration(round(now_s - over_s))}", sent, sealed + 1
+        return f"draining for {show_duration(round(now_s - over_s))}", world.progress(), 1

@@ -1,29 +1,30 @@
 """Running a drill: play the scenario, audit the store, keep the evidence."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fleetdrill.backend.ledger import FleetSettings
+from fleetdrill.backend.ledger import StoreError
+from fleetdrill.backend.store import Store
 from fleetdrill.backend.urls import create_store, lasting_url
 from fleetdrill.checks import run_folder
-from fleetdrill.checks.result import Outcome
+from fleetdrill.checks.result import Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth, TruthWriter
+from fleetdrill.drills.judging.evidence import has_arrived
 from fleetdrill.drills.judging.judge import DrillJudge, OnTruth, notes_on
+from fleetdrill.drills.plugins import Plugins
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.world.fleet import load_replays
+from fleetdrill.drills.trials.playing import NO_TRIALS, Trials, worst_wear
+from fleetdrill.drills.world.designs import FirmwareOf, default_firmware
+from fleetdrill.drills.world.fleet import Parts
 from fleetdrill.drills.world.network import Route
-from fleetdrill.drills.world.simulation import Setup, World, new_run_id, simulate
+from fleetdrill.drills.world.signals import load_replays, notes_on_replays
+from fleetdrill.drills.world.simulation import Setup, World, fleet_settings, new_run_id, simulate
 from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.fridge import Replay
-
-if TYPE_CHECKING:
-    from fleetdrill.drills.plugins import Plugins
 
 # One address has no more ports than this to spare.
 MAX_DEVICES_OVER_TCP = 25_000
@@ -39,82 +40,96 @@ class Options:
     # Called with the world before its time starts, and with each device as it is audited.
     on_world: Callable[[World], object] | None = None
     on_audit: Callable[[DeviceTruth], object] = lambda _: None
-    plugins: "Plugins | None" = None
-
-    def prepare(self, world: World) -> None:
-        if self.plugins:
-            self.plugins.install(world.devices)
-        if self.on_world:
-            self.on_world(world)
-
-
-def fleet_settings(scenario: Scenario) -> FleetSettings:
-    backend, limit_s = scenario.backend, scenario.sla.time_error
-    if limit_s is None:
-        return FleetSettings(backend.timestamps, backend.max_drift_ppm)
-    return FleetSettings(backend.timestamps, backend.max_drift_ppm, limit_s)
+    plugins: Plugins | None = None
+    trials: bool = True
+    # False makes every run of samples one long, which changes nothing but the time taken.
+    makes_runs: bool = True
+    # In place of the firmware that the scenario describes.
+    firmware_of: FirmwareOf | None = None
 
 
 def run_drill(source: Source, options: Options | None = None) -> Outcome:
     """By default on the virtual clock, and with nothing written."""
     options = options or Options()
-    scenario = source.scenario()
+    scenario, plugins = source.scenario(), options.plugins or Plugins()
     _refuse_what_cannot_run(scenario, options)
-    if scenario.outside is not None:
-        return _drill_their_backend(source, options)
-    replays = load_replays(scenario, source.folder)
-    setup = Setup(options.route, replays, options.prepare, options.queue_url)
-    with ExitStack() as stack:
-        store = create_store(options.store_url, new_run_id(), fleet_settings(scenario))
-        stack.callback(store.close)
+    firmware_of = options.firmware_of or partial(default_firmware, policy=plugins.drain_policy)
+    parts = Parts(load_replays(scenario, source.folder), firmware_of)
+    drill = _drill_our_backend if scenario.outside is None else _drill_their_backend
+    with _keeping_the_truth(options) as on_truth:
+        outcome = drill(source, options, parts, on_truth)
+    outcome.result.notes += [*notes_on_replays(parts.replays), *plugins.notes]
+    return outcome
+
+
+def _drill_our_backend(
+    source: Source, options: Options, parts: Parts, on_truth: OnTruth
+) -> Outcome:
+    scenario = source.scenario()
+    setup = Setup(
+        options.route, parts, options.on_world, options.queue_url, options.makes_runs,
+        has_arrived=has_arrived,
+    )  # fmt: skip
+    with _store_of_a_run(scenario, options.store_url) as store:
         world, ending = simulate(scenario, store, setup)
-
-        def audit(on_truth: OnTruth) -> Outcome:
-            judge = DrillJudge(world, ending)
-            judge.read_store(store, on_truth)
-            notes, transport = notes_on(world, store, options.route), options.route.name
-            return judge.outcome(
-                [], [], name=source.name, run_id=store.fleet, transport=transport, notes=notes
-            )
-
-        outcome = _judged(audit, options, replays)
-        if options.store_url:
-            outcome.result.store = lasting_url(options.store_url)
-        elif options.folder:
+        judge = DrillJudge(world, ending)
+        judge.read_store(store, on_truth)
+        outcome = judge.outcome(
+            *_trials(world, parts, options),
+            name=source.name,
+            run_id=store.fleet,
+            transport=options.route.name,
+            notes=notes_on(world, store, options.route),
+            store=options.store_url and lasting_url(options.store_url),
+        )
+        if options.folder and not options.store_url:
             store.backup(options.folder / run_folder.STORE).close()
-        return outcome
+    return outcome
 
 
-def _drill_their_backend(source: Source, options: Options) -> Outcome:
-    from fleetdrill.drills.outside import judge, play, script
+def _trials(world: World, parts: Parts, options: Options) -> tuple[list[TrialResult], list[str]]:
+    """Their results, or else what the headline must say."""
+    if not options.trials:
+        return [], [NO_TRIALS]
+    return Trials(world.scenario, world.plan, parts, worst_wear(world)).play(), []
+
+
+@contextmanager
+def _store_of_a_run(scenario: Scenario, url: str | None) -> Iterator[Store]:
+    with closing(create_store(url, new_run_id(), fleet_settings(scenario))) as store:
+        try:
+            yield store
+        except BaseException:
+            with suppress(StoreError):  # the first failure is the one to report
+                store.db.abandon()
+                store.remove_fleet()
+            raise
+
+
+def _drill_their_backend(
+    source: Source, options: Options, parts: Parts, on_truth: OnTruth
+) -> Outcome:
+    from fleetdrill.drills.outside import judge, play, script  # only these runs pay for it
 
     assert options.route.broker
     encoder = options.plugins.encoder if options.plugins else None
-    ready = script.script_of(source, options.route.broker, encoder, options.prepare)
-    audit = partial(judge.judge, source.name, ready, *play.play(ready))
-    return _judged(audit, options, ready.replays)
+    ready = script.script_of(source, options.route.broker, encoder, parts, options.on_world)
+    stage, ending = play.play(ready)
+    return judge.judge(source.name, ready, stage, ending, on_truth, options.trials)
 
 
-def _judged(
-    audit: Callable[[Callable[[DeviceTruth], object]], Outcome],
-    options: Options,
-    replays: Mapping[str, Replay],
-) -> Outcome:
-    """Run the audit, and keep each device's truth as it goes by."""
-    if options.folder:
-        with closing(TruthWriter(options.folder / run_folder.TRUTH)) as truths:
+@contextmanager
+def _keeping_the_truth(options: Options) -> Iterator[OnTruth]:
+    if not options.folder:
+        yield options.on_audit
+        return
+    with closing(TruthWriter(options.folder / run_folder.TRUTH)) as truths:
 
-            def keep(truth: DeviceTruth) -> None:
-                truths.add(truth)
-                options.on_audit(truth)
+        def keep(truth: DeviceTruth) -> None:
+            truths.add(truth)
+            options.on_audit(truth)
 
-            outcome = audit(keep)
-    else:
-        outcome = audit(options.on_audit)
-    outcome.result.notes += dict.fromkeys(note for each in replays.values() for note in each.notes)
-    if options.plugins:
-        outcome.result.notes += options.plugins.notes
-    return outcome
+        yield keep
 
 
 def _refuse_options(is_outside: bool, options: Options) -> None:

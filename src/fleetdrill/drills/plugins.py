@@ -5,16 +5,15 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from fleetdrill.drills.outside.message import Message, Sample
-from fleetdrill.drills.world.device import Device
 from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.config import Backlog, DrainPolicy
+from fleetdrill.firmware_sim.default.config import Backlog, DrainPolicy
 
 __all__ = ["Backlog", "Message", "Plugins", "Sample", "load_plugins"]
 
@@ -28,12 +27,6 @@ class Plugins:
     drain_policy: DrainPolicy | None = None
     # For the result: which code the verdict rests on.
     notes: Sequence[str] = ()
-
-    def install(self, devices: Iterable[Device]) -> None:
-        """Call before the devices first boot."""
-        for device in devices:
-            config = replace(device.design.config, drain_policy=self.drain_policy)
-            device.design = replace(device.design, config=config)
 
 
 def load_plugins(paths: Iterable[Path]) -> Plugins:

@@ -1,1 +1,1 @@
-"""The device: sensors, clocks, NOR flash, the block log and the uplink."""
+"""A simulated device: its hardware, and the kinds of firmware that run on it."""

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from fleetdrill.backend.readings import device_history
 from fleetdrill.checks.clauses import PEAK_WINDOW_S
 from fleetdrill.checks.contract import Contract
-from fleetdrill.drills.world.observer import Watch
+from fleetdrill.checks.figures import DeviceFigures
+from fleetdrill.drills.judging.evidence import measure_so_far
+from fleetdrill.drills.world.ending import has_sent_before
 from fleetdrill.drills.world.simulation import World
 from fleetdrill.units import Unit, show_figure
 
@@ -54,14 +55,12 @@ class EarlyStop:
 
     def _is_over(self) -> bool:
         """What is sent after the sensors stop is no part of the load."""
-        samplers = (boot.sampler for device in self._world.devices if (boot := device.running))
-        sampler = next(samplers, None)
-        return sampler is None or sampler.taken() >= sampler.last_end
+        return self._world.cut_off_s is not None
 
     def _check_load(self) -> None:
         world, bounds = self._world, self._bounds
         now_s = int(world.loop.time())
-        messages = world.cloud.arrivals_between(now_s - PEAK_WINDOW_S, now_s)
+        messages = world.cloud.arrivals.at_least_between(now_s - PEAK_WINDOW_S, now_s)
         lags_s = [lag_s for _, lag_s in world.observer.lags_s[self._lags_seen :]]
         self._lags_seen += len(lags_s)
         load: tuple[tuple[str, float | None, float, Unit], ...] = (
@@ -79,31 +78,34 @@ class EarlyStop:
         world.loop.call_later(LOOK_EVERY_S, self._check_load)
 
     def _check_live(self, bound_s: float) -> None:
-        now_s = self._world.loop.time()
-        for watch in self._world.observer.watches.values():
-            if watch.awaited_s + bound_s < now_s:
-                back = watch.returns[len(watch.seen_s)]
-                if back.until_s - back.at_s >= bound_s:
+        """An awaited device has sent no sample from after its return, but an older one may do."""
+        world = self._world
+        for watch in world.observer.awaited.values():
+            back = world.plan.returns(watch.index)[-1]
+            if not world.plan.erased and back.at_s + bound_s < world.loop.time():
+                if (
+                    self._measured(watch.index).live_visible_s or 0
+                ) > bound_s and self._is_stored():
                     raise CannotWin("live_within", bound_s)
+                return
+
+    def _is_stored(self) -> bool:
+        backend = self._world.service.backend
+        return not backend or backend.lag_s < _JUST_AFTER_S
 
     def _check_history(self, bound_s: float) -> None:
         """Ask the store, not the device, whose acknowledgement may only be late."""
         world = self._world
-        watch = max(world.observer.watches.values(), key=_unreleased)
-        due_s = [back.at_s for back in watch.returns if back.at_s + bound_s < world.loop.time()]
-        if not due_s or not (boot := watch.device.running):
-            return
-        sampler, log, store = boot.sampler, boot.firmware.log, world.service.store
-        owed = min(sampler.taken(), int((due_s[-1] - sampler.first_s) / sampler.true_period_s))
-        stored = sum(
-            int((readings.sample < owed).sum())
-            for readings in device_history(store.ledgers(watch.device.id), store.settings).boots
-            if (readings.generation, readings.boot) == (log.generation, log.boot)
-        )
-        if stored < owed * sampler.probes:
-            raise CannotWin("history_within", bound_s)
+        for watch in world.observer.watches.values():
+            back_s = watch.back_s
+            if (
+                back_s is not None
+                and back_s + bound_s < world.loop.time()
+                and not has_sent_before(watch.device, back_s)
+            ):
+                if (self._measured(watch.index).history_complete_s or 0) > bound_s:
+                    raise CannotWin("history_within", bound_s)
+                return
 
-
-def _unreleased(watch: Watch) -> int:
-    boot = watch.device.running
-    return boot.firmware.log.sendable_end - boot.firmware.log.released if boot else 0
+    def _measured(self, index: int) -> DeviceFigures:
+        return measure_so_far(self._world, index).figures

@@ -22,15 +22,17 @@ from fleetdrill.drills.scenario.faults import DeviceFault
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.world import injection
 from fleetdrill.drills.world.clock import DrillLoop
-from fleetdrill.drills.world.device import Device
+from fleetdrill.drills.world.cloud import Cloud
 from fleetdrill.drills.world.ending import drained
-from fleetdrill.drills.world.fleet import load_replays, start_fleet
+from fleetdrill.drills.world.fleet import Parts, start_fleet
+from fleetdrill.drills.world.injection import Injector
+from fleetdrill.drills.world.signals import load_replays
 from fleetdrill.drills.world.simulation import first_leaf
 from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.cloud import Cloud
-from fleetdrill.firmware_sim.file_flash import FileFlash
+from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.device import Device
+from fleetdrill.firmware_sim.hardware.file_flash import FileFlash
 from fleetdrill.service.stopping import holds_within, on_stop_signal
 from fleetdrill.wire.topics import Topics
 
@@ -105,48 +107,38 @@ async def _live(
         return start_s + loop.time()
 
     paho = PahoTransport(site.broker, _logins(site.passwords_file, plan.ids))
-    cloud = Cloud(_ReportingTransport(paho), **vars(scenario.cloud))
-    replays = load_replays(scenario, source.folder)
+    cloud = Cloud(_ReportingTransport(paho), utc_s, scenario.cloud)
+    parts, runs = Parts(load_replays(scenario, source.folder)), Runs()
     async with asyncio.TaskGroup() as tasks:
-        devices = start_fleet(scenario, plan, replays, site.topics, cloud, utc_s, tasks)
-        for device in devices:
+        devices = start_fleet(scenario, plan, parts, site.topics, cloud, runs, tasks)
+        for device, group in zip(devices, plan.groups, strict=True):
             path = site.flash_folder / f"{device.id}.flash"
-            device.flash = FileFlash(device.design.group.firmware.flash_size, path)
+            device.flash = FileFlash(group.firmware.flash_size, path)
             device.modem.cut()
-        injection.schedule(plan.hits, devices, None, Random(), loop)
+        Injector(plan, devices, None, Random())
         # The clock jumps through the backlog, and from the present on runs at true speed.
         while (behind_s := time.time() - utc_s()) > _CAUGHT_UP_S:
             await asyncio.sleep(behind_s)
             for device in devices if behind_s > 1 else ():
                 device.settled_flash()
         with loop.held():
+            # A kill must not lose what real firmware would have written by then.
+            runs.when_silent = False
             for device in devices:
+                device.catch_up()
                 device.modem.restore()
-                _record_each_sample(device, loop)
             log.info("running", extra={"devices": len(devices), "broker": str(site.broker)})
             await holds_within(lambda: signalled.is_set() or stop(), site.lasts_s)
             for device in devices:
-                device.stop_sampling()
+                device.shut_down()
             are_drained = [drained(device) for device in devices]
             await holds_within(lambda: signalled.is_set() or all(f() for f in are_drained), inf)
             for device in devices:
-                if device.running:
-                    device.running.task.cancel()
+                device.halt()
             await asyncio.sleep(0)
             await paho.aclose()
     log.info("stopped", extra={"devices_with_a_backlog": sum(not f() for f in are_drained)})
     return StoppedFleet(scenario, plan, devices)
-
-
-def _record_each_sample(device: Device, loop: DrillLoop) -> None:
-    """Firmware writes in arrears, and a kill would lose what real firmware had written."""
-    next_s = loop.time()
-    if boot := device.running:
-        boot.firmware.record()
-        next_s = boot.sampler.time_of(boot.sampler.taken())
-    if next_s <= loop.time():  # it is off, or has stopped
-        next_s = loop.time() + min(1.0, device.design.group.sample_every)
-    loop.call_at(next_s, _record_each_sample, device, loop)
 
 
 def _logins(path: Path | None, devices: list[str]) -> Callable[[str], Credentials] | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fleetdrill.backend.tempo_override import SignedTempo, read_signed
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.errors import CouldNotRun
-from fleetdrill.firmware_sim.pace import SLOW_RATE_PER_S
+from fleetdrill.firmware_sim.default.pace import SLOW_RATE_PER_S
 from fleetdrill.service.session import operator_session
 from fleetdrill.service.stopping import holds_within
 from fleetdrill.wire.messages import encode

@@ -68,7 +68,7 @@ def test_the_link_carries_their_bytes(drill, mosquitto, spy_on):
     spy, worlds = spy_on(mosquitto), []
     drill(mosquitto.url, {"fleet.devices": 1}, prepare=worlds.append)
     payload_bytes = sum(len(payload) for _, payload in spy.messages())
-    overhead_bytes = worlds[-1].devices[0].modem.data_bytes - payload_bytes
+    overhead_bytes = worlds[-1].devices[0].modem.network.data_bytes - payload_bytes
     assert 0 < overhead_bytes < 1000 + 120 * len(spy.messages()) < payload_bytes
 
 

@@ -1,52 +1,68 @@
 """A drill's evidence on one device: what its sensors gave, against what users would query."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from math import inf
+from typing import Protocol
 
-import numpy as np
-
-from fleetdrill.backend.readings import DeviceHistory
-from fleetdrill.checks.evidence import HELD, IN_RAM, Alarm, Evidence, Fact, Note, Rows, Span
+from fleetdrill.backend.readings import DeviceHistory, device_history
+from fleetdrill.checks.evidence import Alarm, Evidence, Fact, Rows, Span
+from fleetdrill.checks.figures import Measured, measure
 from fleetdrill.checks.truth import BootTruth, DeviceTruth
-from fleetdrill.drills.judging.causes import causes_of_loss, still_to_send
-from fleetdrill.drills.judging.identity import pair_boots
+from fleetdrill.drills.judging.identity import UNNAMED, pair_boots
+from fleetdrill.drills.scenario.plan import Plan
+from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world.simulation import World
-from fleetdrill.wire.channels import numbered_probes
+from fleetdrill.firmware_sim.hardware.device import Device
+from fleetdrill.wire.channels import step_of
 
 OF_OUR_BACKEND = Fact.ARRIVALS | Fact.BOUNDS | Fact.PAGES | Fact.METERS | Fact.LAG
 
 
-def truth_of(world: World, index: int) -> DeviceTruth:
-    """The count of samples comes from the world's clock, not from the firmware."""
-    device, plan, start_s = world.devices[index], world.plan, world.scenario.start.timestamp()
-    group, scale = device.design.group, device.fridge.counts_per_degree
+class PlayedFleet(Protocol):
+    @property
+    def scenario(self) -> Scenario: ...
+    @property
+    def plan(self) -> Plan: ...
+    @property
+    def devices(self) -> list[Device]: ...
+
+
+def truth_of(fleet: PlayedFleet, index: int, cut_off_s: float | None = None) -> DeviceTruth:
+    """It comes from the sensors and the world's clock, not from the firmware."""
+    device, plan, start_s = fleet.devices[index], fleet.plan, fleet.scenario.start.timestamp()
+    group, channels = plan.groups[index], device.signals.channels
+    steps = tuple(step_of(channel.step) for channel in channels)
 
     def in_utc(spans: Sequence[Span]) -> list[Span]:
         return [(start_s + from_s, start_s + to_s) for from_s, to_s in spans]
 
-    boots = [
-        BootTruth(
-            boot.firmware.log.generation,
-            boot.firmware.log.boot,
-            start_s + boot.sampler.first_s,
-            boot.sampler.true_period_s,
-            boot.sampler.period_ms / 1000,
-            ((1, scale),) * group.probes,
-            boot.sampler.counts(0, boot.sampler.last_end),
-            boot.ended_by == "power_cut",
+    boots, ran_on = [], False
+    for number, boot in enumerate(device.boots):
+        sampler = boot.sampler
+        taken = sampler.end if cut_off_s is None else max(0, sampler.taken_by(cut_off_s))
+        ran_on |= taken < sampler.end
+        boots.append(
+            BootTruth(
+                *(boot.firmware.boot_name or (UNNAMED, number)),
+                start_s + sampler.first_s,
+                sampler.true_period_s,
+                sampler.period_ms / 1000,
+                steps,
+                sampler.counts(0, taken),
+                boot.ends_in_power_cut and taken == sampler.end,
+                boot.ends_in_write and taken == sampler.end,
+            )
         )
-        for boot in device.boots
-    ]
     return DeviceTruth(
         device.id,
         group.name,
         in_utc(plan.absences(index)),
         boots,
-        numbered_probes(group.probes, group.low, group.high, 1 / scale),
+        channels,
         group.alarm_after,
         in_utc(plan.interruptions),
         in_utc(plan.erased),
+        start_s + cut_off_s if ran_on and cut_off_s is not None else None,
     )
 
 
@@ -57,13 +73,14 @@ def evidence_of(
     device, start_s = world.devices[index], world.scenario.start.timestamp()
     watch = world.observer.watches[device.id]
     rows, never_were = pair_boots(truth, history.samples)
-    _ask_for_notes(world, index, truth, rows, history)
+    _ask_for_notes(device, truth, rows)
     by_name = {(boot.generation, boot.boot): boot for boot in truth.boots}
 
     def taken_s(generation: int, boot: int, sample: int) -> float:
         named = by_name.get((generation, boot))
         return named.first_s + sample * named.period_s if named else -inf
 
+    is_unseen = world.scenario.sla.live_latency is not None and device.id in world.observer.awaited
     evidence = truth.evidence(
         rows,
         known,
@@ -76,26 +93,35 @@ def evidence_of(
             for excursion in history.excursions
             for each in excursion.segments
         ],
-        live_latency_s=inf if watch.returns and watch.awaited_s < inf else watch.latency_s,
+        live_latency_s=inf if is_unseen else watch.latency_s,
     )
     evidence.series += never_were
     return evidence
 
 
-def _ask_for_notes(
-    world: World, index: int, truth: DeviceTruth, rows: Sequence[Rows], history: DeviceHistory
-) -> None:
-    device, held = world.devices[index], None
-    for boot, of_boot, stored in zip(device.boots, truth.boots, rows, strict=True):
-        size, probes = of_boot.counts.size, of_boot.counts.shape[1]
-        if stored.values is not None and stored.values.size == size:
-            continue
-        held = held or {r[:2]: r for r in still_to_send(device)}
-        cells = np.arange(size)
-        causes = causes_of_loss(device, boot, cells, history.ledgers).astype(object)
-        if of_boot.ends_in_power_cut:
-            causes[boot.firmware.recorder.sealed * probes :] = IN_RAM
-        if own := held.get((of_boot.generation, of_boot.boot)):
-            causes[own.sample * probes + own.channel] = HELD
-        edges = [0, *(np.flatnonzero(causes[1:] != causes[:-1]) + 1).tolist(), size]
-        of_boot.notes = [Note(a, b, str(causes[a])) for a, b in pairwise(edges)]
+def _ask_for_notes(device: Device, truth: DeviceTruth, rows: Sequence[Rows]) -> None:
+    wanted = [
+        at
+        for at, (boot, stored) in enumerate(zip(truth.boots, rows, strict=True))
+        if stored.values is None or stored.values.size != boot.counts.size
+    ]
+    if wanted:
+        firmwares = [boot.firmware for boot in device.boots]
+        for at, notes in zip(wanted, firmwares[-1].notes_on(firmwares, wanted), strict=True):
+            truth.boots[at].notes = notes
+
+
+def measure_so_far(world: World, index: int) -> Measured:
+    """By what our backend has stored, in a drill that is still under way."""
+    store, device = world.service.store, world.devices[index]
+    truth = truth_of(world, index, world.loop.time())
+    history = device_history(store.ledgers(device.id), store.settings)
+    return measure(evidence_of(world, index, truth, history, OF_OUR_BACKEND), world.scenario.sla)
+
+
+def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bool:
+    """Whether our backend holds all that it is owed from before then."""
+    measured, start_s = measure_so_far(world, index), world.scenario.start.timestamp()
+    taken_s, whole_s = measured.arrivals.taken_s, measured.arrivals.whole_s
+    is_whole = bool((whole_s[: taken_s.searchsorted(start_s + before_s)] < inf).all())
+    return is_whole and not (and_live and measured.unseen and measured.unseen[-1][1] == inf)

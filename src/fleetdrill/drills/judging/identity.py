@@ -40,17 +40,31 @@ def pair_boots(truth: DeviceTruth, stored: Sequence[Samples]) -> tuple[list[Rows
         Series(range(channels), 1.0, np.empty(0), None, rows_of(of_boot, channels))
         for of_boot in left.values()
     ]
-    return [rows_of(of_boot, channels) for of_boot in found], never
+    rows = [rows_of(of_boot, channels) for of_boot in found]
+    if truth.cut_off_s is not None:
+        rows = [
+            _before_the_cut_off(*pair, truth.cut_off_s)
+            for pair in zip(rows, truth.boots, strict=True)
+        ]
+    return rows, never
 
 
-def _misfit(boot: BootTruth, stored: Samples, channels: int) -> tuple[bool, bool, float]:
-    """Values tell boots apart first, then the stored time's bound, then the time itself."""
+def _before_the_cut_off(rows: Rows, boot: BootTruth, cut_off_s: float) -> Rows:
+    """A boot that went on sampling is not judged on what it took later."""
+    if boot.first_s + len(boot.counts) * boot.period_s < cut_off_s:
+        return rows
+    is_judged = rows.sample < len(boot.counts)
+    return Rows._make(None if column is None else column[is_judged] for column in rows)
+
+
+def _misfit(boot: BootTruth, stored: Samples, channels: int) -> tuple[bool, bool, bool, float]:
+    """Boots are told apart by their values, their lengths, and then their times."""
     rows = rows_of(stored, channels)
     assert rows.values is not None
     off_s = abs(stored.time_s[0] - boot.first_s - stored.sample[0] * boot.period_s)
     is_outside = not off_s <= stored.error_s[0]
-    if rows.sample.max() >= len(boot.counts) or rows.first_channel.max() >= channels:
-        return True, is_outside, off_s
-    columns = rows.first_channel[:, None] + np.arange(rows.values.shape[1])
-    true = boot.values[rows.sample[:, None], columns]
-    return not np.array_equal(true, rows.values, equal_nan=True), is_outside, off_s
+    is_real = (rows.sample < len(boot.counts)) & (rows.first_channel < channels)
+    columns = rows.first_channel[is_real, None] + np.arange(rows.values.shape[1])
+    true = boot.values[rows.sample[is_real, None], columns]
+    is_alike = is_real.any() and np.array_equal(true, rows.values[is_real], equal_nan=True)
+    return not is_alike, not is_real.all(), is_outside, off_s

@@ -6,6 +6,7 @@ from typing import Any
 from fleetdrill.backend.readings import DeviceHistory, device_history
 from fleetdrill.backend.store import Store
 from fleetdrill.checks.clauses import Figures
+from fleetdrill.checks.contract import Contract
 from fleetdrill.checks.evidence import Evidence
 from fleetdrill.checks.judge import Judge
 from fleetdrill.checks.result import Details, Outcome, TrialResult
@@ -24,8 +25,10 @@ OnTruth = Callable[[DeviceTruth], object]
 class DrillJudge(Judge):
     """The judge, fed from a world that has been played to its end."""
 
-    def __init__(self, world: World, ending: Ending, played: str = "drill") -> None:
-        super().__init__(world.scenario.sla, played)
+    def __init__(
+        self, world: World, ending: Ending, played: str = "drill", contract: Contract | None = None
+    ) -> None:
+        super().__init__(contract or world.scenario.sla, played)
         self._world, self._ending = world, ending
         self._timeline = TimelineBuilder(world, ending)
         self.load, self.slip_s = load_of(ending), ending.slip_s
@@ -37,7 +40,7 @@ class DrillJudge(Judge):
 
     def read_store(self, store: Store, on_truth: OnTruth = lambda _: None) -> None:
         for index, device in enumerate(self._world.devices):
-            truth = truth_of(self._world, index)
+            truth = truth_of(self._world, index, self._world.cut_off_s)
             history = device_history(store.ledgers(device.id), store.settings)
             evidence = evidence_of(self._world, index, truth, history, OF_OUR_BACKEND)
             on_truth(truth)

@@ -4,9 +4,10 @@ from fleetdrill.backend.readings import DeviceHistory
 from fleetdrill.checks.evidence import merged
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.scenario.tables import DAY_S
+from fleetdrill.drills.world.fleet import line_of
 from fleetdrill.drills.world.simulation import Ending, World
-from fleetdrill.firmware_sim.flash import ENDURANCE_ERASES
-from fleetdrill.firmware_sim.link import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
+from fleetdrill.firmware_sim.hardware.flash import ENDURANCE_ERASES
+from fleetdrill.firmware_sim.hardware.link import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
 
 
 def read_meters(
@@ -28,7 +29,7 @@ def read_meters(
     # device has no broker, but not while only the backend is down.
     blocks = sum(len(ledger.blocks) for ledger in history.ledgers)
     history_bytes = figures.block_bytes + blocks * (MESSAGE_OVERHEAD_BYTES + PACKET_BYTES)
-    history_bytes = min(data_bytes, history_bytes + device.modem.received_bytes)
+    history_bytes = min(data_bytes, history_bytes + line_of(device).received_bytes)
     offline = merged([*world.plan.absences(index), *world.plan.broker_restarts])
     online_s = ran_s - sum(back_s - away_s for away_s, back_s in offline)
     bytes_per_s = history_bytes / ran_s + (data_bytes - history_bytes) / max(1.0, online_s)

@@ -14,13 +14,8 @@ from fleetdrill.drills.world.simulation import Ending, World
 MOST_STEPS = 4000
 
 
-def _arrivals(ending: Ending) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    seconds, counts = np.array(sorted(ending.arrivals_by_second.items()) or [(0, 0)]).T
-    return seconds, counts
-
-
 def load_of(ending: Ending) -> Load:
-    seconds, counts = _arrivals(ending)
+    seconds, counts = ending.arrivals
     before = np.concatenate(([0], counts.cumsum()))
     in_window = before[seconds.searchsorted(seconds + PEAK_WINDOW_S)] - before[:-1]
     return Load(
@@ -72,7 +67,7 @@ class TimelineBuilder:
 
     def build(self) -> Timeline:
         world, ending = self._world, self._ending
-        seconds, counts = _arrivals(ending)
+        seconds, counts = ending.arrivals
         rates = (
             np.bincount(self._step_of(seconds.astype(float)), counts, self._steps + 1)[:-1]
             / self._step_s

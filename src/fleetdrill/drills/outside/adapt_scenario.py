@@ -59,7 +59,8 @@ def _adapted_firmware(firmware: Firmware, fleet: Fleet, payload_format: PayloadF
     """A block must be exactly one message, or tempo and window would count the wrong thing."""
     needs: dict[str, tuple[object, str]] = {}
     if not payload_format.table.ack:
-        needs["release_on"] = "puback", "there is no [outside.ack]"
+        without_acks = "sent" if firmware.release_on == "sent" else "puback"
+        needs["release_on"] = without_acks, "there is no [outside.ack]"
     if payload_format.history.extent is Extent.SAMPLE:
         needs["readings_per_message"] = fleet.probes, "a history message holds one sample"
     elif payload_format.history.extent is Extent.READING:

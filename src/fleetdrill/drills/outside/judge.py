@@ -8,15 +8,18 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.evidence import Fact
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.checks.metrics import Metrics
-from fleetdrill.checks.result import GroupResult, Outcome, Result
+from fleetdrill.checks.result import GroupResult, Outcome, Result, TrialResult
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.judging.evidence import evidence_of, truth_of
 from fleetdrill.drills.judging.judge import DrillJudge
 from fleetdrill.drills.outside.play import Script, Stage
+from fleetdrill.drills.trials.playing import NO_TRIALS, Trials, worst_wear
+from fleetdrill.drills.world.ending import drained
 from fleetdrill.drills.world.simulation import Ending
 from fleetdrill.units import iso_time, show_duration
 
@@ -24,6 +27,7 @@ _LEFT_TO_AUDIT = dict.fromkeys(
     ("no_loss", "power_cut_loss", "live_within", "history_within", "timestamps"),
     "only `fleetdrill audit` can tell",
 ) | {"live_latency": "a drill cannot see this in your backend"}
+_DEVICES_CAN_FAIL = ("no_loss", "live_within", "history_within", "live_latency")
 _UNSEEN_METRICS = (
     *("readings_stored", "readings_duplicated", "readings_altered", "readings_mistimed"),
     *("devices_mistimed", "max_time_error_s", "live_visible_s", "history_complete_s"),
@@ -38,6 +42,7 @@ def judge(
     stage: Stage,
     ending: Ending,
     on_truth: Callable[[DeviceTruth], object],
+    plays_trials: bool,
 ) -> Outcome:
     world = stage.world
     judge = DrillJudge(world, ending)
@@ -51,7 +56,10 @@ def judge(
             series.rows = series.rows._replace(stated_s=None, bound_s=None)
         judge.add_device(index, evidence, sent)
     run_id, broker = script.payload_format.run_id, str(script.broker)
-    result, details = judge.outcome([], [], name=name, run_id=run_id, transport=broker)
+    trials = _device_trials(script, stage) if plays_trials else []
+    result, details = judge.outcome(
+        trials, [] if plays_trials else [NO_TRIALS], name=name, run_id=run_id, transport=broker
+    )
     result.notes = _what_was_sent(script, stage, result.metrics) + _problems(script, stage, ending)
     parts: list[Result | GroupResult] = [result, *result.groups]
     for part in parts:
@@ -59,6 +67,30 @@ def judge(
         part.metrics = replace(part.metrics, **dict.fromkeys(_UNSEEN_METRICS))
     details.devices = list(map(_without_the_store, details.devices))
     return Outcome(result, details)
+
+
+def _device_trials(script: Script, stage: Stage) -> list[TrialResult]:
+    """Against a backend that keeps everything at once: they can fail a device, but vouch for no
+    clause that the user's backend has a part in."""
+    scenario = script.scenario
+    ample = {"messages_per_s": 1e12, "readings_per_s": 1e12}
+    changes = {"backend": scenario.backend.model_copy(update=ample)}
+    trials = Trials(
+        scenario.model_copy(update=changes), script.plan, script.parts, worst_wear(stage.world)
+    ).play()
+
+    def of_devices(clauses: list[Clause]) -> list[Clause]:
+        return [
+            clause
+            for clause in clauses
+            if RULES[clause.name].is_of_device
+            or (clause.verdict == "fail" and clause.name in _DEVICES_CAN_FAIL)
+        ]
+
+    for trial in trials:
+        trial.clauses = of_devices(trial.clauses)
+        trial.groups = {group: of_devices(clauses) for group, clauses in trial.groups.items()}
+    return [trial for trial in trials if trial.clauses]
 
 
 def _as_far_as_seen(clause: Clause) -> Clause:
@@ -112,11 +144,10 @@ def _what_was_sent(script: Script, stage: Stage, totals: Metrics) -> list[str]:
 
 def _problems(script: Script, stage: Stage, ending: Ending) -> list[str]:
     table, talk, cloud = script.payload_format.table, stage.talk, stage.cloud
-    logs = [device.boots[-1].firmware.log for device in stage.devices]
     counts = {
         "Listed devices that the fleet had no room for": script.roster.left_out,
         "Devices with unacknowledged history at the end": sum(
-            log.released < log.sendable_end for log in logs
+            not drained(device)() for device in stage.devices
         ),
         "Connections refused by the cloud's limit": cloud.refused_connects,
         "Messages over the cloud's limit": cloud.limited_messages,

@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetdrill.wire.channels import Channel
+
 
 class Extent(IntEnum):
     """How much one thing holds, widest first."""
@@ -19,7 +21,12 @@ class Sample(Struct, frozen=True, gc=False):
     number: int  # from 0 at each boot
     time_ms: int  # since 1970; the same in every message that carries this sample
     uptime_ms: int
-    celsius: list[float]  # one for each channel from the message's `first_channel` on
+    # One for each channel from the message's `first_channel` on. NaN is a failed probe.
+    values: list[float]
+
+    @property
+    def celsius(self) -> list[float]:
+        return self.values
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -33,6 +40,8 @@ class Message(Struct, frozen=True, gc=False):
     period_ms: int
     first_channel: int
     samples: list[Sample]
+    # All of the device's, with their names and units.
+    channels: tuple[Channel, ...] = ()
 
     def split(self, extent: Extent) -> list["Message"]:
         """The same readings, in parts that each hold no more than `extent`."""
@@ -41,7 +50,7 @@ class Message(Struct, frozen=True, gc=False):
         if extent is Extent.SAMPLE:
             return [replace(self, samples=[sample]) for sample in self.samples]
         return [
-            replace(self, first_channel=channel, samples=[replace(sample, celsius=[celsius])])
+            replace(self, first_channel=channel, samples=[replace(sample, values=[value])])
             for sample in self.samples
-            for channel, celsius in enumerate(sample.celsius, self.first_channel)
+            for channel, value in enumerate(sample.values, self.first_channel)
         ]

@@ -57,13 +57,13 @@ class Outbox:
         sent, first = self._boots[message.generation, message.boot], message.samples[0]
         cells = (
             slice(first.number, first.number + len(message.samples)),
-            slice(message.first_channel, message.first_channel + len(first.celsius)),
+            slice(message.first_channel, message.first_channel + len(first.values)),
         )
         sent.sent_s[cells] = np.fmin(sent.sent_s[cells], utc_s)
-        sent.values[cells] = [sample.celsius for sample in message.samples]
+        sent.values[cells] = [sample.values for sample in message.samples]
         if message.stream == "history":
             self._history_bytes += size_bytes
-            self._history_readings += len(message.samples) * len(first.celsius)
+            self._history_readings += len(message.samples) * len(first.values)
 
     def as_history(self) -> DeviceHistory:
         """The store of a backend that loses nothing and takes no time. It vouches for no time."""

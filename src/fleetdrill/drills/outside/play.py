@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
+from math import inf
 from random import Random
 from typing import cast
 
@@ -13,20 +15,19 @@ from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.drills.outside.external_transport import ExternalTransport
 from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.outside.roster import Roster
-from fleetdrill.drills.outside.translating_modem import Talk, TranslatingModem
+from fleetdrill.drills.outside.translating_modem import OWN_TOPICS, Talk, TranslatingModem
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.world import injection
 from fleetdrill.drills.world.clock import DrillLoop
-from fleetdrill.drills.world.device import Device
-from fleetdrill.drills.world.ending import Condition, drained, recovered
-from fleetdrill.drills.world.fleet import start_fleet
+from fleetdrill.drills.world.cloud import Cloud
+from fleetdrill.drills.world.ending import Condition, drained, has_recovered
+from fleetdrill.drills.world.fleet import Parts, start_fleet
+from fleetdrill.drills.world.injection import Injector
 from fleetdrill.drills.world.observer import Observer
 from fleetdrill.drills.world.simulation import Ending, World
-from fleetdrill.firmware_sim.cloud import Cloud
-from fleetdrill.firmware_sim.fridge import Replay
+from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.wire.messages import Tempo
-from fleetdrill.wire.topics import Topics
 
 _LOOK_EVERY_S = 0.25
 _FIRST_LEAD_S = 0.3
@@ -41,9 +42,9 @@ class Script:
     payload_format: PayloadFormat
     roster: Roster
     broker: BrokerAddress
-    replays: Mapping[str, Replay]
+    parts: Parts
     # Called once the world is built and before its time starts.
-    prepare: Callable[[World], object]
+    prepare: Callable[[World], object] | None
 
     def transport(self) -> ExternalTransport:
         keepalive_s = min(group.firmware.keepalive for group in self.scenario.all_groups)
@@ -63,6 +64,7 @@ class Stage:
     modems: list[TranslatingModem]
     talk: Talk
     transport: ExternalTransport
+    injector: Injector
     # The most that the drill's clock and the machine's were seen to differ.
     skew_s: float = 0.0
 
@@ -70,6 +72,9 @@ class Stage:
     def world(self) -> World:
         """For those parts of a drill that never look at its service or its network."""
         return cast(World, self)
+
+    def progress(self) -> float:
+        return World.progress(self.world)
 
 
 class _Overrun(Exception):
@@ -98,13 +103,13 @@ async def _play(script: Script, start_s: float) -> tuple[Stage, Ending]:
         stack.push_async_callback(transport.aclose)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stage = _build(script, datetime.fromtimestamp(start_s, UTC), transport, tasks)
-        script.prepare(stage.world)
+        if script.prepare:
+            script.prepare(stage.world)
         if not await _reach_the_present(stage, script.now_s):
             raise _Overrun
         ending = await _run_to_the_end(stage)
         for device in stage.devices:
-            if device.running:
-                device.running.task.cancel()
+            device.halt()
     return stage, ending
 
 
@@ -114,22 +119,25 @@ def _build(
     loop, plan, start_s = asyncio.get_running_loop(), script.plan, start.timestamp()
     assert isinstance(loop, DrillLoop)
     scenario = script.scenario.model_copy(update={"start": start})
-    cloud, observer = Cloud(transport, **vars(scenario.cloud)), Observer(loop, scenario.sla)
+    cloud = Cloud(transport, lambda: start_s + loop.time(), scenario.cloud)
+    observer = Observer(loop, scenario.sla)
     built_in_tempo = Tempo(1, scenario.backend.tempo, scenario.backend.jitter)
-    talk = Talk(script.payload_format, built_in_tempo, observer.listeners.on_live)
+    talk = Talk(script.payload_format, built_in_tempo, observer.listeners.on_live, cloud.utc_s)
     hardware = scenario
     if script.payload_format.table.devices or script.roster.logins:
         # The same ids with the same readings could pass on an earlier run's rows.
         hardware = scenario.model_copy(update={"seed": int(script.payload_format.run_id, 16)})
-    devices = start_fleet(
-        hardware, plan, script.replays, Topics("own"), cloud, lambda: start_s + loop.time(), tasks
-    )
-    modems = [TranslatingModem(device, talk) for device in devices]
+    devices = start_fleet(hardware, plan, script.parts, OWN_TOPICS, cloud, Runs(), tasks)
+    modems = [
+        TranslatingModem(device, group, talk, tasks)
+        for device, group in zip(devices, plan.groups, strict=True)
+    ]
     for device, modem in zip(devices, modems, strict=True):
         device.modem = modem
-    observer.watch(devices, plan)
-    injection.schedule(plan.hits, devices, None, Random(f"{scenario.seed}/flash"), loop)
-    return Stage(scenario, plan, loop, cloud, devices, observer, modems, talk, transport)
+    observer.watch(devices, plan.groups)
+    injector = Injector(plan, devices, None, Random(f"{scenario.seed}/flash"))
+    injector.on_return = observer.note_return
+    return Stage(scenario, plan, loop, cloud, devices, observer, modems, talk, transport, injector)
 
 
 def _reach_the_present(stage: Stage, now_s: float) -> "asyncio.Future[bool]":
@@ -152,25 +160,22 @@ def _reach_the_present(stage: Stage, now_s: float) -> "asyncio.Future[bool]":
 
 async def _run_to_the_end(stage: Stage) -> Ending:
     scenario, loop, devices = stage.scenario, stage.loop, stage.devices
-    over_s = max(scenario.faults_over_s, scenario.at_least)
+    injector, observer = stage.injector, stage.observer
+    await _wait_until([lambda: not injector.waiting], stage, inf)
+    over_s = max(injector.over_s, scenario.at_least)
     await _wait_until([lambda: False], stage, over_s)
-    deadline_s = max(over_s, scenario.faults_over_s + scenario.longest_wait_s)
-    in_time = await _wait_until(map(recovered, stage.observer.watches.values()), stage, deadline_s)
+    deadline_s = max(over_s, injector.over_s + scenario.longest_wait_s)
+    recoveries = [partial(has_recovered, watch, observer) for watch in observer.watches.values()]
+    in_time = await _wait_until(recoveries, stage, deadline_s)
     # A device that the outage spared may still be waiting for its turn to switch on.
-    await _wait_until([lambda: all(device.boots for device in devices)], stage, float("inf"))
-    ending = Ending(
-        loop.time(),
-        {},
-        [(loop.time(), 0.0)],
-        [device.settled_flash().writes for device in devices],
-        [device.modem.data_bytes for device in devices],
-    )
+    await _wait_until([lambda: all(device.boots for device in devices)], stage, inf)
+    ending = Ending.now(stage.world, [(loop.time(), 0.0)])
     for device in devices:
-        device.stop_sampling()
+        device.shut_down()
     if in_time:
         await _wait_until(map(drained, devices), stage, loop.time() + scenario.longest_wait_s)
     # Their backend really got the last blocks too, so those count as load.
-    ending.arrivals_by_second = stage.cloud.arrivals_by_second()
+    ending.arrivals = stage.cloud.arrivals.by_second()
     ending.slip_s = max(loop.slip_s, stage.skew_s)
     return ending
 

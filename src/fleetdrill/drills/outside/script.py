@@ -10,7 +10,7 @@ from fleetdrill.drills.outside.roster import roster_of
 from fleetdrill.drills.outside.tables import Outside
 from fleetdrill.drills.plugins import Encoder
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.world.fleet import load_replays
+from fleetdrill.drills.world.fleet import Parts
 from fleetdrill.drills.world.simulation import World, new_run_id
 from fleetdrill.settings import validated
 
@@ -19,7 +19,8 @@ def script_of(
     source: Source,
     broker: BrokerAddress,
     encoder: Encoder | None,
-    prepare: Callable[[World], object],
+    parts: Parts,
+    prepare: Callable[[World], object] | None,
 ) -> Script:
     written, run_id = source.scenario(), new_run_id()
     table = validated(Outside, written.outside, f"{source.name}: outside")
@@ -28,5 +29,4 @@ def script_of(
     roster = roster_of(table, scenario.device_count, run_id, source.folder)
     plan, now_s = plan_from_the_past(scenario)
     plan.ids = roster.ids
-    replays = load_replays(scenario, source.folder)
-    return Script(scenario, plan, now_s, payload_format, roster, broker, replays, prepare)
+    return Script(scenario, plan, now_s, payload_format, roster, broker, parts, prepare)

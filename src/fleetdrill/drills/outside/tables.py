@@ -36,7 +36,7 @@ def _checked(
 ) -> AfterValidator:
     def check(text: str) -> str:
         names = parse(text).names
-        if needs and needs not in names:
+        if needs and needs not in names and not (needs == "celsius" and "value" in names):
             raise ValueError(f"needs {{{needs}}}")
         if by_device and names - {"device", "run"}:
             raise ValueError("can hold only the placeholders {device} and {run}")

@@ -6,15 +6,28 @@ A payload is built as data and then encoded, so no value can change the JSON's s
 import json
 import re
 from collections.abc import Callable, Iterable
+from math import isnan
 from typing import Any, NamedTuple, NoReturn
 
 from fleetdrill.drills.outside.message import Extent, Message
 from fleetdrill.settings import suggestion
 from fleetdrill.units import iso_time
+from fleetdrill.wire.channels import Channel, are_named
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _DEEPEST = 20
 _LONGEST_TOPIC = 1000
+
+
+def _channel(message: Message) -> Channel:
+    at = message.first_channel
+    return message.channels[at] if message.channels else Channel(str(at))
+
+
+def _value(message: Message) -> float | None:
+    value = message.samples[0].values[0]
+    return None if isnan(value) else value
+
 
 _FIELDS: dict[str, tuple[Extent, Callable[[Message], object]]] = {
     "run": (Extent.BATCH, lambda m: m.run),
@@ -28,9 +41,14 @@ _FIELDS: dict[str, tuple[Extent, Callable[[Message], object]]] = {
     "time_ms": (Extent.SAMPLE, lambda m: m.samples[0].time_ms),
     "time_s": (Extent.SAMPLE, lambda m: m.samples[0].time_ms // 1000),
     "uptime_ms": (Extent.SAMPLE, lambda m: m.samples[0].uptime_ms),
-    "channel": (Extent.READING, lambda m: m.first_channel),
+    "channel": (
+        Extent.READING,
+        lambda m: _channel(m).name if are_named(m.channels) else m.first_channel,
+    ),
+    "unit": (Extent.READING, lambda m: _channel(m).unit),
     "probe": (Extent.READING, lambda m: m.first_channel + 1),
-    "celsius": (Extent.READING, lambda m: m.samples[0].celsius[0]),
+    "celsius": (Extent.READING, _value),
+    "value": (Extent.READING, _value),
 }
 
 

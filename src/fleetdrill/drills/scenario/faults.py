@@ -1,15 +1,25 @@
 """The `[[faults]]` tables."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import (
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    SerializeAsAny,
+    model_validator,
+)
 
 from fleetdrill.settings import Count, Duration, Number, Table, suggestion
+from fleetdrill.units import parse_duration, spell_duration
 
 Share = Annotated[Number, Field(ge=0, le=1)]
 Temperature = Annotated[Number, Field(ge=-273, le=300)]
 MAX_REPEATS = 10_000
+_LARGEST_OFFSET_S = 30 * 365.25 * 86400
 
 
 def _devices(given: object) -> int | str | list[str]:
@@ -24,6 +34,37 @@ def _devices(given: object) -> int | str | list[str]:
         f'should be a count above 0, a share such as "10%", or ids such as ["dev-000001"], '
         f"not {given!r}"
     )
+
+
+def _signed_duration(given: object) -> float:
+    text = str(given).strip()
+    seconds = parse_duration(text.removeprefix("-").removeprefix("+"))
+    if not 0 < seconds <= _LARGEST_OFFSET_S:
+        raise ValueError("should be above 0 and at most 30 years, either way")
+    return -seconds if text.startswith("-") else seconds
+
+
+def _rtc(given: object) -> object:
+    if given in ("kept", "reset", "stale"):
+        return given
+    try:
+        moment = datetime.fromisoformat(str(given))
+    except ValueError:
+        raise ValueError(
+            f'should be "kept", "reset", "stale" or a date such as 2042-01-01, not {given!r}'
+        ) from None
+    if not 1970 <= moment.year <= 2900:
+        raise ValueError("should be in the years 1970 to 2900")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Offset = Annotated[
+    float,
+    BeforeValidator(_signed_duration),
+    PlainSerializer(lambda seconds: "-" * (seconds < 0) + spell_duration(abs(seconds))),
+]
+# A channel, by its number or its name.
+Probe = Count | Annotated[str, Field(strict=True)]
 
 
 class Fault(Table):
@@ -68,6 +109,14 @@ class Absence(DeviceFault):
     """The device has no network or no power, and the contract's clocks start when it is back."""
 
     returns_over: Duration = 0.0
+    # From `at` on, it waits for the device to be doing this.
+    during: Literal["write", "drain"] | None = None
+
+    @model_validator(mode="after")
+    def _check_moment(self) -> "Absence":
+        if self.during == "write" and not isinstance(self, PowerCut):
+            raise ValueError('only a power_cut can strike during = "write"')
+        return self
 
     @property
     def spread_s(self) -> float:
@@ -79,11 +128,14 @@ class Outage(Absence):
 
 
 class Blackhole(Absence):
-    pass
+    # What becomes of a connection that its keepalive has not ended.
+    ending: Literal["survives", "reset"] | None = None
 
 
 class PowerCut(Absence):
-    rtc: Literal["kept", "reset", "stale"] = "kept"
+    rtc: Annotated[Literal["kept", "reset", "stale"] | AwareDatetime, BeforeValidator(_rtc)] = (
+        "kept"
+    )
 
     may_be_instant = True
 
@@ -96,7 +148,18 @@ class FlashWipe(Absence):
 
 class Excursion(DeviceFault):
     celsius: Temperature = 12.0
-    probe: Count | None = None
+    # In place of `celsius`, for a channel in any unit.
+    value: Number | None = None
+    probe: Probe | None = None
+
+
+class ProbeFailure(DeviceFault):
+    probe: Probe | None = None
+
+
+class BadTimeSync(DeviceFault):
+    lasts: Duration = 120.0
+    offset: Offset = 3650 * 86400.0
 
 
 class MessageLoss(DeviceFault):
@@ -147,6 +210,8 @@ FAULT_KINDS: dict[str, type[Fault]] = {
     "power_cut": PowerCut,
     "flash_wipe": FlashWipe,
     "excursion": Excursion,
+    "probe_failure": ProbeFailure,
+    "bad_time_sync": BadTimeSync,
     "message_loss": MessageLoss,
     "bit_rot": BitRot,
     "flash_wear": FlashWear,

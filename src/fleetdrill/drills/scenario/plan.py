@@ -1,23 +1,30 @@
 """Which devices each fault hits and when, and the checks that need the whole scenario."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Sequence
 from math import ceil
 from random import Random
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from fleetdrill.checks.evidence import Return, Span, between, merged, returns_of
+from fleetdrill.drills.scenario.channels import count_of
 from fleetdrill.drills.scenario.faults import (
     Absence,
     BackendRestore,
+    BitRot,
     BrokerRestart,
     DeviceFault,
     Excursion,
     Fault,
     Interruption,
+    ProbeFailure,
 )
 from fleetdrill.drills.scenario.tables import DAY_S, MAX_DEVICES, Group, Scenario
 from fleetdrill.errors import BadInput
 from fleetdrill.settings import suggestion
+from fleetdrill.wire.channels import CELSIUS, FAILED_COUNT
 
 MAX_DAYS = 366
 MAX_READINGS_A_DEVICE = 20_000_000
@@ -25,8 +32,11 @@ MAX_READINGS = 2_000_000_000
 MAX_HITS = 5_000_000
 
 
-class Hit(NamedTuple):
-    """One turn of a fault, on one device or, with None, on the service."""
+class Hit(Struct, gc=False):
+    """One turn of a fault, on one device or, with None, on the service.
+
+    One that waits for its moment is moved there when it strikes.
+    """
 
     fault: Fault
     device: int | None
@@ -69,7 +79,9 @@ def check(scenario: Scenario) -> None:
         if readings > limit:
             raise BadInput(f"{whose} could take {readings:,.0f} readings; the limit is {limit:,}")
     hits = sum(
-        fault.times * len(_targets(scenario, number, fault))
+        fault.times
+        * (fault.bits if isinstance(fault, BitRot) else 1)
+        * len(_targets(scenario, number, fault))
         for number, fault in enumerate(scenario.faults)
     )
     if hits > MAX_HITS:
@@ -106,13 +118,43 @@ def _targets(scenario: Scenario, number: int, fault: Fault) -> list[int] | list[
         if count > len(pool):
             raise BadInput(f"faults.{number}.devices: {count:,} is more than {where}")
         chosen = sorted(Random(f"{scenario.seed}/fault/{number}").sample(pool, max(1, count)))
-    if isinstance(fault, Excursion) and fault.probe is not None:
+    if isinstance(fault, Excursion | ProbeFailure):
         for group in scenario.all_groups:
-            if fault.probe >= group.probes and any(index in groups[group.name] for index in chosen):
-                raise BadInput(
-                    f"faults.{number}.probe: {group.name} has probes 0 to {group.probes - 1}"
-                )
+            at = bisect_left(chosen, groups[group.name].start)
+            if at < len(chosen) and chosen[at] in groups[group.name]:
+                try:
+                    overridden(fault, group)
+                except ValueError as error:
+                    raise BadInput(f"faults.{number}{error}") from None
     return chosen
+
+
+def overridden(fault: Excursion | ProbeFailure, group: Group) -> dict[int, int]:
+    """The count that each channel reads during the fault."""
+    channels = group.all_channels
+    names = [channel.name for channel in channels]
+    if isinstance(fault.probe, str) and fault.probe not in names:
+        raise ValueError(
+            f".probe: {group.name} has no {fault.probe!r}; {suggestion(fault.probe, names)}"
+        )
+    if isinstance(fault.probe, int) and fault.probe >= len(names):
+        raise ValueError(f".probe: {group.name} has probes 0 to {len(names) - 1}")
+    chosen: Sequence[int] = range(len(names))
+    if fault.probe is not None:
+        chosen = [names.index(fault.probe) if isinstance(fault.probe, str) else fault.probe]
+    if isinstance(fault, ProbeFailure):
+        return dict.fromkeys(chosen, FAILED_COUNT)
+    if fault.probe is None and not (
+        chosen := [at for at in chosen if channels[at].unit == CELSIUS]
+    ):
+        raise ValueError(f": {group.name} has no temperature; name a probe, and give it a value")
+    counts, value = {}, fault.celsius if fault.value is None else fault.value
+    for at in chosen:
+        try:
+            counts[at] = count_of(channels[at], value)
+        except ValueError as error:
+            raise ValueError(f": the channel {names[at]!r} {error}") from None
+    return counts
 
 
 class Plan:
@@ -132,15 +174,17 @@ class Plan:
         self.ids = [device_id(index) for index in range(len(self.groups))]
         # When each device that does not start with the drill does.
         self.late_starts_s: dict[int, float] = {}
+        # Devices that get the worst of every chance.
+        self.unlucky: set[int] = set()
         self._by_device: defaultdict[int | None, list[Hit]] = defaultdict(list)
         for hit in self.hits:
             self._by_device[hit.device].append(hit)
         self.interruptions = merged(self.spans(None, Interruption))
         self.broker_restarts = merged(self.spans(None, BrokerRestart))
         self.erased = [
-            (start_s - fault.backup_age, start_s)
-            for fault, _, start_s, _ in self.hits_on(None)
-            if isinstance(fault, BackendRestore)
+            (hit.start_s - hit.fault.backup_age, hit.start_s)
+            for hit in self.hits_on(None)
+            if isinstance(hit.fault, BackendRestore)
         ]
 
     def add(self, hit: Hit) -> None:

@@ -8,10 +8,10 @@ from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, mode
 
 from fleetdrill.backend.timestamps import MAX_DRIFT_PPM
 from fleetdrill.checks.contract import Contract
+from fleetdrill.drills.scenario.channels import ChannelTable, channels_of
 from fleetdrill.drills.scenario.faults import AnyFault, Temperature
-from fleetdrill.firmware_sim.flash import SECTOR_BYTES
-from fleetdrill.firmware_sim.fridge import COUNTS_PER_DEGREE
-from fleetdrill.firmware_sim.link import LINKS
+from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES
+from fleetdrill.firmware_sim.hardware.link import LINKS
 from fleetdrill.settings import (
     BitRate,
     Count,
@@ -24,6 +24,7 @@ from fleetdrill.settings import (
     suggestion,
 )
 from fleetdrill.units import show_duration, spell_duration
+from fleetdrill.wire.channels import PROBE_STEP, Channel
 from fleetdrill.wire.messages import MAX_CHANNELS
 
 MAX_DEVICES = 200_000
@@ -50,7 +51,7 @@ def _flash_sized(size_bytes: int) -> int:
 Period = Annotated[Duration, _between(0.1, DAY_S)]
 UpToADay = Annotated[Duration, _between(0, DAY_S)]
 Positive = Annotated[Count, Field(ge=1)]
-Ppm = Annotated[Number, Field(ge=0, le=10_000)]
+Ppm = Annotated[Number, Field(ge=0, le=100_000)]
 
 
 class LinkTable(Table):
@@ -80,6 +81,9 @@ class Fleet(Table):
     devices: Annotated[Positive, Field(le=MAX_DEVICES)] = 50
     sample_every: Period = 15.0
     probes: Annotated[Positive, Field(le=MAX_CHANNELS)] = 3
+    channels: Annotated[list[ChannelTable], Field(min_length=1, max_length=MAX_CHANNELS)] | None = (
+        None
+    )
     link: Annotated[LinkTable, BeforeValidator(_fill_from_profile)] = Field(
         default="gprs", validate_default=True
     )
@@ -90,17 +94,39 @@ class Fleet(Table):
     drift_ppm: Ppm = 50.0
     uptime: Annotated[Duration, _between(0, 10_000 * DAY_S)] = 0.0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _count_channels(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(given.get("channels"), list):
+            return given
+        count = len(given["channels"])
+        if given.get("probes", count) != count:
+            raise ValueError(f"there are {count} channels; leave out probes, which they replace")
+        return given | {"probes": count} if 0 < count <= MAX_CHANNELS else given
+
     @model_validator(mode="after")
     def _check_limits(self) -> "Fleet":
-        if ceil(self.low * COUNTS_PER_DEGREE) >= floor(self.high * COUNTS_PER_DEGREE):
+        if ceil(self.low / PROBE_STEP) >= floor(self.high / PROBE_STEP):
             raise ValueError(f"low ({self.low:g}) must be well below high ({self.high:g})")
+        _ = self.all_channels
         return self
+
+    @property
+    def all_channels(self) -> tuple[Channel, ...]:
+        return channels_of(self.channels, self.probes, self.low, self.high, bool(self.trace))
+
+    @property
+    def traces(self) -> dict[int, str]:
+        """The file that each replayed channel reads."""
+        own = {at: table.trace for at, table in enumerate(self.channels or ()) if table.trace}
+        return ({0: self.trace} if self.trace else {}) | own
 
 
 class Firmware(Table):
     queue: Literal["split", "single"] = "split"
     encoding: Literal["blocks", "json"] = "blocks"
-    release_on: Literal["stored", "puback"] = "stored"
+    release_on: Literal["stored", "puback", "sent"] = "stored"
+    storage: Literal["flash", "ram"] = "flash"
     flash_size: Annotated[Size, AfterValidator(_flash_sized)] = 2**20
     jitter: UpToADay = 300.0
     block_every: Period = 900.0
@@ -126,7 +152,8 @@ class BackendTable(Table):
     tempo_busy: Annotated[Number, Field(ge=0)] = 1.0
     messages_per_s: Rate = 2200.0
     readings_per_s: Rate = 50_000.0
-    timestamps: Literal["recomputed", "device"] = "recomputed"
+    timestamps: Literal["recomputed", "device", "arrival"] = "recomputed"
+    max_age: Annotated[Duration, _between(1, 10_000 * DAY_S)] | None = None
     stale_alarms: Literal["suppress", "page"] = "suppress"
     jitter: UpToADay | None = None
     max_drift_ppm: Ppm = MAX_DRIFT_PPM
@@ -135,6 +162,7 @@ class BackendTable(Table):
 class CloudTable(Table):
     connects_per_s: OrOff[Rate] = None
     messages_per_s: OrOff[Rate] = None
+    in_flight: OrOff[Positive] = None
     over_limit: Literal["pause", "drop", "disconnect"] = "pause"
 
 
@@ -167,7 +195,7 @@ class Scenario(Table):
         if not isinstance(given, dict) or not isinstance(given.get("groups"), list):
             return given
         defaults = overlay(given.get("fleet", {}), {"firmware": given.get("firmware", {})})
-        return given | {"groups": [overlay(defaults, group) for group in given["groups"]]}
+        return given | {"groups": [_inherited(defaults, group) for group in given["groups"]]}
 
     @property
     def all_groups(self) -> list[Group]:
@@ -194,6 +222,19 @@ class Scenario(Table):
         """Every setting, spelled as a file would."""
         table: dict[str, Any] = _without_none(self.model_dump())
         return table
+
+
+def _inherited(defaults: Any, group: Any) -> Any:
+    """`probes` and `channels` say the same thing, so a group's own replaces both."""
+    if (
+        isinstance(defaults, dict)
+        and isinstance(group, dict)
+        and {"probes", "channels"} & set(group)
+    ):
+        defaults = {
+            key: value for key, value in defaults.items() if key not in ("probes", "channels")
+        }
+    return overlay(defaults, group)
 
 
 def overlay(base: Any, changes: Any) -> Any:

@@ -1,47 +1,41 @@
-"""When a drill may stop. This takes the devices' word; the audit that follows does not."""
+"""When a drill may stop. This takes the devices' word; the judge does not."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 from math import inf
 
-from fleetdrill.drills.world.device import Device
-from fleetdrill.drills.world.observer import Watch
+from fleetdrill.drills.world.observer import Observer, Watch
 from fleetdrill.drills.world.service import Service
+from fleetdrill.firmware_sim.hardware.device import Device
 
 # Looking only at whole multiples makes runs over different transports end at the same moment.
 LOOK_EVERY_S = 30.0
 # While live data flows, a backend that keeps up always has a little in hand.
 KEEPING_UP_S = 2.0
 
-Condition = Callable[[], bool]
+Condition = Callable[[], bool | None]
 
 
-def recovered(watch: Watch) -> Condition:
-    """The device has been seen since its last return, and has sent all it took before that."""
-    goal: int | None = None
+def has_sent_before(device: Device, time_s: float) -> bool | None:
+    """Whether it says that it has sent all that it took before then; None if it cannot say."""
+    if not (boot := device.running):
+        return False
+    return boot.firmware.has_sent(
+        max(0, boot.sampler.taken_by(time_s - 2e-6)) if time_s > boot.sampler.first_s else 0
+    )
 
-    def holds() -> bool:
-        nonlocal goal
-        boot = watch.device.running
-        if not watch.returns or not boot:
-            return boot is not None
-        firmware = boot.firmware
-        if (
-            goal is None
-            and boot.sampler.time_of(firmware.recorder.sealed) >= watch.returns[-1].at_s
-        ):
-            goal = firmware.log.sendable_end
-        return goal is not None and firmware.log.released >= goal and watch.awaited_s == inf
 
-    return holds
+def has_recovered(watch: Watch, observer: Observer) -> bool | None:
+    """Whether it has been seen since its last return, and has sent all it took before that."""
+    if watch.back_s is None:
+        return watch.device.running is not None
+    has_sent = has_sent_before(watch.device, watch.back_s)
+    return has_sent and watch.device.id not in observer.awaited
 
 
 def drained(device: Device) -> Condition:
-    def holds() -> bool:
-        boot = device.running
-        return boot is None or boot.firmware.log.released >= boot.firmware.log.sendable_end
-
-    return holds
+    """For a device that has been shut down."""
+    return lambda: not (boot := device.running) or bool(boot.firmware.has_sent(boot.sampler.end))
 
 
 async def wait_until(
@@ -51,8 +45,9 @@ async def wait_until(
     loop = asyncio.get_running_loop()
     waiting, sent_by_s = list(conditions), inf
     while loop.time() < deadline_s:
-        await asyncio.sleep(min(_next_look_s(loop.time()), deadline_s + 1e-6) - loop.time())
-        waiting = [holds for holds in waiting if not holds()]
+        await asyncio.sleep(min(next_look_s(loop.time()), deadline_s + 1e-6) - loop.time())
+        while waiting and waiting[-1]():
+            waiting.pop()
         if not waiting and service.backend:
             sent_by_s = min(sent_by_s, loop.time())
             if service.backend.oldest_arrival_s > sent_by_s - lag_allowed_s:
@@ -60,5 +55,5 @@ async def wait_until(
     return False
 
 
-def _next_look_s(now_s: float) -> float:
+def next_look_s(now_s: float) -> float:
     return ((now_s + 1) // LOOK_EVERY_S + 1) * LOOK_EVERY_S

@@ -1,44 +1,37 @@
 """Building a scenario's devices."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from dataclasses import dataclass, field
 from random import Random
 
-import numpy as np
-
-from fleetdrill.drills.scenario.faults import Excursion
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Group, Scenario
-from fleetdrill.drills.world.device import Design, Device
-from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.cloud import Cloud
-from fleetdrill.firmware_sim.fridge import Replay, Spoilage
+from fleetdrill.drills.world.cloud import Cloud, Line
+from fleetdrill.drills.world.designs import FirmwareOf, default_firmware
+from fleetdrill.drills.world.signals import Replays, signals_of
+from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.device import Device
+from fleetdrill.firmware_sim.hardware.flash import NorFlash
+from fleetdrill.firmware_sim.hardware.link import Link
+from fleetdrill.firmware_sim.hardware.modem import Modem
 from fleetdrill.wire.topics import Topics
 
 LONGEST_STAGGER_S = 300.0
-HOTTEST_CELSIUS = 300
 
 
-def load_replays(scenario: Scenario, folder: Path) -> dict[str, Replay]:
-    """The trace of each group that has one."""
-    return {
-        group.name: _load_replay(group, folder / group.trace)
-        for group in scenario.all_groups
-        if group.trace
-    }
+@dataclass(frozen=True)
+class Parts:
+    """What a fleet is built from, besides its scenario."""
+
+    replays: Replays = field(default_factory=dict)
+    firmware_of: FirmwareOf = default_firmware
 
 
-def _load_replay(group: Group, path: Path) -> Replay:
-    from fleetdrill.tables.trace import read_trace  # slow to import
+class _WorstLuck(Random):
+    """The fastest crystal, the fridge whose readings pack worst, and the longest wait to dial."""
 
-    trace = read_trace(path)
-    if np.abs(trace.values).max() > HOTTEST_CELSIUS:
-        raise BadInput(f"{path}: a probe reads no further than ±{HOTTEST_CELSIUS} °C")
-    seconds = trace.seconds
-    if seconds is None:
-        seconds = np.arange(len(trace.values), dtype=np.float64) * group.sample_every
-    return Replay(seconds, trace.values, trace.input.how_read())
+    def uniform(self, a: float, b: float) -> float:
+        return b
 
 
 def stagger_s(group: Group) -> float:
@@ -46,27 +39,47 @@ def stagger_s(group: Group) -> float:
     return min(group.sample_every, LONGEST_STAGGER_S)
 
 
+def line_of(device: Device) -> Line:
+    assert isinstance(device.modem.network, Line)
+    return device.modem.network
+
+
 def start_fleet(
     scenario: Scenario,
     plan: Plan,
-    replays: Mapping[str, Replay],
+    parts: Parts,
     topics: Topics,
     cloud: Cloud,
-    utc_s: Callable[[], float],
+    runs: Runs,
     tasks: asyncio.TaskGroup,
 ) -> list[Device]:
     """Devices switch on one by one over a sampling period, so that they do not sample in step."""
-    loop = asyncio.get_running_loop()
-    designs = {g.name: Design.of(g, topics, replays.get(g.name)) for g in scenario.all_groups}
+    loop, utc_ms = asyncio.get_running_loop(), round(cloud.utc_s() * 1000)
+    shared = {
+        group.name: (
+            parts.firmware_of(group, topics),
+            group.all_channels,
+            Link(group.link.round_trip, group.link.up, group.link.down, group.link.attach),
+        )
+        for group in scenario.all_groups
+    }
     devices = []
     for index, group in enumerate(plan.groups):
-        spoilage = [
-            Spoilage(hit.start_s, hit.end_s, hit.fault.celsius, hit.fault.probe)
-            for hit in plan.hits_on(index)
-            if isinstance(hit.fault, Excursion)
-        ]
-        rng = Random(f"{scenario.seed}/device/{index}")
-        device = Device(plan.ids[index], designs[group.name], rng, spoilage, cloud, utc_s, tasks)
+        new_firmware, channels, link = shared[group.name]
+        rng = (_WorstLuck if index in plan.unlucky else Random)(f"{scenario.seed}/device/{index}")
+        signals = signals_of(plan, index, channels, parts.replays, rng)
+        modem = Modem(link, Line(cloud, link.round_trip_s), rng, group.firmware.keepalive, tasks)
+        device = Device(
+            plan.ids[index],
+            new_firmware,
+            (signals, NorFlash(group.firmware.flash_size), modem),
+            rng,
+            runs,
+            period_ms=round(group.sample_every * 1000),
+            drift_ppm=rng.uniform(-group.drift_ppm, group.drift_ppm),
+            utc_ms=utc_ms,
+            uptime_ms=round(group.uptime * 1000),
+        )
         on_at_s = rng.uniform(0, stagger_s(group))
         loop.call_at(plan.late_starts_s.get(index, 0.0) + on_at_s, device.restore_power)
         devices.append(device)

@@ -1,92 +1,74 @@
-"""What the backend was seen to do, timed by the world's clock and checked against its truth."""
+"""What the backend was seen to do, timed by the world's clock."""
 
 from asyncio import AbstractEventLoop
 from collections.abc import Sequence
-from math import inf
 
 from fleetdrill.backend.backend import Listeners
 from fleetdrill.backend.ledger import Page
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.evidence import Return
-from fleetdrill.drills.scenario.plan import Plan
-from fleetdrill.drills.world.device import Boot, Device
-from fleetdrill.firmware_sim.live import live_stride
+from fleetdrill.drills.scenario.tables import Group
+from fleetdrill.firmware_sim.default.live import live_stride
+from fleetdrill.firmware_sim.hardware.device import Boot, Device
 from fleetdrill.wire.messages import Live, Tempo
 
 
 class Watch:
     """What was seen of one device."""
 
-    __slots__ = ("awaited_s", "device", "last_live", "latency_s", "pages", "returns", "seen_s")
+    __slots__ = ("back_s", "device", "group", "index", "last_live", "latency_s", "pages")
 
-    def __init__(self, device: Device, returns: list[Return]) -> None:
-        self.device = device
-        self.returns = returns
-        # For each return so far, when a fresh reading next reached the alarm engine.
-        self.seen_s: list[float] = []
-        self.awaited_s = returns[0].at_s if returns else inf
+    def __init__(self, index: int, device: Device, group: Group) -> None:
+        self.index, self.device, self.group = index, device, group
+        # Its newest return.
+        self.back_s: float | None = None
         self.latency_s: float | None = None
         self.last_live: tuple[Boot, int] | None = None
         # Each page, with the true time of paging.
         self.pages: list[tuple[float, Page]] = []
 
-    def boot_of(self, generation: int, boot: int) -> Boot | None:
-        for candidate in reversed(self.device.boots):
-            if (candidate.firmware.log.generation, candidate.firmware.log.boot) == (
-                generation,
-                boot,
-            ):
-                return candidate
-        return None
-
 
 class Observer:
     def __init__(self, loop: AbstractEventLoop, contract: Contract) -> None:
         self._now_s = loop.time
-        self._fresh_within_s = contract.fresh_within
         self.watches: dict[str, Watch] = {}
-        # The moment of every return, last first, less one for each that has been seen.
-        self._returns_s = [inf]
+        self._by_index: list[Watch] = []
+        # The devices that have come back, and not yet sent a sample from after that.
+        self.awaited: dict[str, Watch] = {}
         self.lags_s: list[tuple[float, float]] = []
         self.tempos: list[tuple[float, float | None]] = []
         on_live = self._on_live if contract.live_latency is None else self._time_live
         self.listeners = Listeners(self._on_page, on_live, self._on_commit, self._on_tempo)
 
-    def watch(self, devices: Sequence[Device], plan: Plan) -> None:
-        for index, device in enumerate(devices):
-            watch = self.watches[device.id] = Watch(device, plan.returns(index))
-            self._returns_s += [back.at_s for back in watch.returns]
-        self._returns_s.sort(reverse=True)
+    def watch(self, devices: Sequence[Device], groups: Sequence[Group]) -> None:
+        self._by_index = list(map(Watch, range(len(devices)), devices, groups))
+        self.watches = {watch.device.id: watch for watch in self._by_index}
+
+    def note_return(self, device: int | None) -> list[Watch]:
+        """Those that are back: one device, or with None all of them."""
+        watches = self._by_index if device is None else [self._by_index[device]]
+        for watch in watches:
+            watch.back_s = self._now_s()
+            self.awaited[watch.device.id] = watch
+        return watches
 
     def _on_live(self, device: str, live: Live) -> None:
-        now_s = self._now_s()
-        if now_s < self._returns_s[-1]:  # nobody is awaited
-            return
-        watch = self.watches.get(device)
-        if not watch or now_s < watch.awaited_s:
-            return
-        boot = watch.boot_of(live.generation, live.boot)
-        if boot and 0 <= now_s - boot.sampler.time_of(live.sample) <= self._fresh_within_s:
-            while now_s >= watch.awaited_s:
-                self._returns_s.pop()
-                watch.seen_s.append(now_s)
-                seen = len(watch.seen_s)
-                watch.awaited_s = watch.returns[seen].at_s if seen < len(watch.returns) else inf
+        if self.awaited and (watch := self.awaited.get(device)) and (boot := watch.device.running):
+            assert watch.back_s is not None
+            if watch.back_s <= boot.sampler.time_of(live.sample) <= self._now_s():
+                del self.awaited[device]
 
     def _time_live(self, device: str, live: Live) -> None:
         """Latency runs from when a message was first owed, so held and lost ones count too."""
         self._on_live(device, live)
         watch = self.watches.get(device)
-        if not watch or not (boot := watch.boot_of(live.generation, live.boot)):
+        if not watch or not (boot := watch.device.running):
             return
         last, watch.last_live = watch.last_live, (boot, live.sample)
-        session, now_s = watch.device.modem.session, self._now_s()
-        back_s = max((back.at_s for back in watch.returns if back.at_s <= now_s), default=None)
-        if back_s is not None and session:
-            stride = live_stride(watch.device.design.config, boot.sampler.period_ms)
+        if watch.back_s is not None and (session := watch.device.modem.session):
+            stride = live_stride(watch.group.firmware.live_every, boot.sampler.period_ms)
             owed = min(live.sample, last[1] + stride) if last and last[0] is boot else 0
-            owed_s = max(boot.sampler.time_of(owed), session.opened_s, back_s)
-            watch.latency_s = max(watch.latency_s or 0.0, now_s - owed_s)
+            owed_s = max(boot.sampler.time_of(owed), session.opened_s, watch.back_s)
+            watch.latency_s = max(watch.latency_s or 0.0, self._now_s() - owed_s)
 
     def _on_page(self, page: Page) -> None:
         if page.device in self.watches:

@@ -4,34 +4,45 @@ import asyncio
 import gc
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from fleetdrill.backend.alarms import AlarmEngine, PageEverything
 from fleetdrill.backend.backend import Backend, BackendConfig
 from fleetdrill.backend.capacity import Capacity
+from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.store import Store
-from fleetdrill.drills.scenario.plan import Plan, device_id
+from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.world import injection
 from fleetdrill.drills.world.clock import DrillLoop
-from fleetdrill.drills.world.device import Device, limits_of
+from fleetdrill.drills.world.cloud import Cloud
+from fleetdrill.drills.world.designs import limits_of
 from fleetdrill.drills.world.ending import (
     KEEPING_UP_S,
     LOOK_EVERY_S,
+    Condition,
     drained,
-    recovered,
+    has_recovered,
+    has_sent_before,
+    next_look_s,
     wait_until,
 )
-from fleetdrill.drills.world.fleet import start_fleet
+from fleetdrill.drills.world.fleet import Parts, line_of, start_fleet
+from fleetdrill.drills.world.injection import NOTICE_S, Injector
 from fleetdrill.drills.world.network import Network, Route, open_network
-from fleetdrill.drills.world.observer import Observer
+from fleetdrill.drills.world.observer import Observer, Watch
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
-from fleetdrill.firmware_sim.cloud import Cloud
-from fleetdrill.firmware_sim.fridge import Replay
+from fleetdrill.drills.world.steadiness import Steadiness, can_be_steady
+from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
 
@@ -57,6 +68,16 @@ class World:
     devices: list[Device]
     observer: Observer
     servers: Servers
+    injector: Injector
+    steadiness: Steadiness
+    # When the drill stopped owing readings.
+    cut_off_s: float | None = None
+
+    def progress(self) -> float:
+        """About what share of the devices have recovered."""
+        some = self.devices[:: len(self.devices) // 200 + 1]
+        watches = [self.observer.watches[device.id] for device in some]
+        return sum(bool(has_recovered(watch, self.observer)) for watch in watches) / len(some)
 
 
 @dataclass
@@ -64,20 +85,44 @@ class Ending:
     """The meters when the sensors stopped, before the last open blocks were sealed and sent."""
 
     at_s: float
-    arrivals_by_second: dict[int, int]
+    arrivals: tuple[NDArray[np.int64], NDArray[np.int64]]  # each second with any, and how many
     lags_s: list[tuple[float, float]]
     flash_writes: list[int]
     data_bytes: list[int]
     slip_s: float = 0.0
 
+    @classmethod
+    def now(cls, world: World, lags_s: list[tuple[float, float]]) -> "Ending":
+        return cls(
+            world.loop.time(),
+            world.cloud.arrivals.by_second(),
+            lags_s,
+            [device.settled_flash().writes for device in world.devices],
+            [line_of(device).data_bytes for device in world.devices],
+        )
+
 
 @dataclass(frozen=True)
 class Setup:
     route: Route = field(default_factory=Route)
-    replays: Mapping[str, Replay] = field(default_factory=dict)
+    parts: Parts = field(default_factory=Parts)
     # Called once the world is built and before its time starts.
     prepare: Callable[[World], object] | None = None
     queue_url: str | None = None
+    # False makes every run one sample long, which changes nothing but the time taken.
+    makes_runs: bool = True
+    # In place of the scenario's own.
+    plan: Plan | None = None
+    capacity: Capacity | None = None
+    # Whether all that a device took before a moment has arrived, and if asked a fresh reading after
+    # it. It is asked only about firmware that cannot say so itself.
+    has_arrived: Callable[[World, int, float, bool], bool] = lambda *_: False
+
+
+def fleet_settings(scenario: Scenario) -> FleetSettings:
+    backend, limit_s = scenario.backend, scenario.sla.time_error
+    settings = FleetSettings(backend.timestamps, backend.max_drift_ppm, max_age_s=backend.max_age)
+    return settings if limit_s is None else replace(settings, device_error_s=limit_s)
 
 
 def simulate(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, Ending]:
@@ -106,7 +151,7 @@ def _rare_collections() -> Iterator[None]:
 async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, Ending]:
     loop = asyncio.get_running_loop()
     assert isinstance(loop, DrillLoop)
-    plan, topics = Plan(scenario), Topics(f"{RUN_TOPIC_ROOT}/{store.fleet}")
+    plan, topics = setup.plan or Plan(scenario), Topics(f"{RUN_TOPIC_ROOT}/{store.fleet}")
     start_s, now_s = scenario.start.timestamp(), loop.time
 
     def utc_s() -> float:
@@ -119,7 +164,7 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         network = await stack.enter_async_context(open_network(setup.route, plan, topics, loop))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         observer = Observer(loop, scenario.sla)
-        config = _backend_config(scenario, plan, topics)
+        config = _backend_config(scenario, plan, topics, setup.capacity)
         service = Service(
             lambda: Backend(
                 config, network.transport, servers.storage(), utc_s, observer.listeners
@@ -129,31 +174,37 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
             network.brokers,
             tasks,
         )
-        cloud = Cloud(network.transport, **vars(scenario.cloud))
-        devices = start_fleet(scenario, plan, setup.replays, topics, cloud, utc_s, tasks)
-        observer.watch(devices, plan)
-        injection.schedule(plan.hits, devices, service, Random(f"{scenario.seed}/flash"), loop)
+        cloud, runs = Cloud(network.transport, utc_s, scenario.cloud), Runs(setup.makes_runs)
+        devices = start_fleet(scenario, plan, setup.parts, topics, cloud, runs, tasks)
+        observer.watch(devices, plan.groups)
+        may_be_steady = setup.makes_runs and setup.route.virtual and can_be_steady(scenario)
+        steadiness = Steadiness(runs, may_be_steady, plan, devices, service, observer, loop)
+        injector = Injector(plan, devices, service, Random(f"{scenario.seed}/flash"))
+        injector.on_return = lambda device: steadiness.note_returns(observer.note_return(device))
+        injector.on_waiting = steadiness.hold
         world = World(
-            scenario, plan, loop, topics, network, cloud, service, devices, observer, servers
-        )
+            scenario, plan, loop, topics, network, cloud, service, devices, observer, servers,
+            injector, steadiness,
+        )  # fmt: skip
         if setup.prepare:
             setup.prepare(world)
 
-        ending = await _run_to_the_end(world)
+        ending = await _run_to_the_end(world, setup)
         ending.slip_s = max(network.slip_s(), servers.longest_commit_s)
         service.stop_backend()
         for device in devices:
-            if device.running:
-                device.running.task.cancel()
+            device.halt()
     return world, ending
 
 
-def _backend_config(scenario: Scenario, plan: Plan, topics: Topics) -> BackendConfig:
+def _backend_config(
+    scenario: Scenario, plan: Plan, topics: Topics, capacity: Capacity | None
+) -> BackendConfig:
     table = scenario.backend
     by_group = {group.name: limits_of(group) for group in scenario.all_groups}
     for_strangers = by_group[plan.groups[0].name]
     limits: dict[str, Limits] = defaultdict(lambda: for_strangers)
-    limits.update((device_id(at), by_group[group.name]) for at, group in enumerate(plan.groups))
+    limits.update((plan.ids[at], by_group[group.name]) for at, group in enumerate(plan.groups))
     return BackendConfig(
         topics,
         limits.__getitem__,
@@ -162,36 +213,39 @@ def _backend_config(scenario: Scenario, plan: Plan, topics: Topics) -> BackendCo
         jitter_s=table.jitter,
         fresh_within_s=scenario.sla.fresh_within,
         alarm_engine=PageEverything if table.stale_alarms == "page" else AlarmEngine,
-        capacity=Capacity(
-            table.messages_per_s, table.readings_per_s, Random(f"{scenario.seed}/store")
-        ),
+        capacity=capacity
+        or Capacity(table.messages_per_s, table.readings_per_s, Random(f"{scenario.seed}/store")),
     )
 
 
-async def _run_to_the_end(world: World) -> Ending:
-    scenario, loop, service = world.scenario, world.loop, world.service
-    await asyncio.sleep(max(scenario.faults_over_s, scenario.at_least) - loop.time())
-    deadline_s = max(
-        scenario.at_least + LOOK_EVERY_S, scenario.faults_over_s + scenario.longest_wait_s
-    )
-    recoveries = map(recovered, world.observer.watches.values())
+async def _run_to_the_end(world: World, setup: Setup) -> Ending:
+    scenario, loop, service, injector = world.scenario, world.loop, world.service, world.injector
+    await asyncio.sleep(max(injector.over_s, scenario.at_least) - loop.time())
+    while injector.waiting or loop.time() < injector.over_s:
+        await asyncio.sleep(next_look_s(loop.time()) - loop.time())
+
+    def is_back(watch: Watch) -> bool:
+        if (by_its_word := has_recovered(watch, world.observer)) is not None:
+            return by_its_word
+        return setup.has_arrived(world, watch.index, watch.back_s or 0.0, True)
+
+    deadline_s = max(scenario.at_least + LOOK_EVERY_S, injector.over_s + scenario.longest_wait_s)
+    recoveries = [partial(is_back, watch) for watch in world.observer.watches.values()]
     in_time = await wait_until(recoveries, service, deadline_s, KEEPING_UP_S)
+    world.steadiness.hold()
+    await asyncio.sleep(NOTICE_S)
 
-    lags_s = [
-        *world.observer.lags_s,
-        (loop.time(), service.backend.lag_s if service.backend else 0),
-    ]
-    ending = Ending(
-        loop.time(),
-        world.cloud.arrivals_by_second(),
-        lags_s,
-        [device.settled_flash().writes for device in world.devices],
-        [device.modem.data_bytes for device in world.devices],
-    )
-    for device in world.devices:
-        device.stop_sampling()
-    if in_time:
-        await wait_until(
-            map(drained, world.devices), service, loop.time() + scenario.longest_wait_s
-        )
+    lag_s = service.backend.lag_s if service.backend else 0
+    ending = Ending.now(world, [*world.observer.lags_s, (loop.time(), lag_s)])
+    world.cut_off_s = ending.at_s
+    endings: list[Condition] = []
+    for index, device in enumerate(world.devices):
+        # A firmware that offers no shutdown goes on sampling, and what follows is not judged.
+        if has_sent_before(device, 0.0) is None:
+            endings.append(partial(setup.has_arrived, world, index, ending.at_s, False))
+        else:
+            device.shut_down()
+            endings.append(drained(device))
+    if in_time or any(device.running and device.running.is_sampling for device in world.devices):
+        await wait_until(endings, service, loop.time() + scenario.longest_wait_s)
     return ending

@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from math import inf
 from typing import NamedTuple
 
 from fleetdrill.broker.transport import BrokerError
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.drill import Options, run_drill
-from fleetdrill.drills.judging import causes
 from fleetdrill.drills.scenario.faults import BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.simulation import World
+from fleetdrill.firmware_sim.default import notes as causes
 from fleetdrill.wire.messages import Ack, decode_ack
 from fleetdrill.wire.topics import ACK
 
@@ -35,7 +34,7 @@ def violations(source: Source) -> list[Violation]:
     """Run the scenario on the virtual clock."""
     watcher = AckWatcher()
     try:
-        details = run_drill(source, Options(on_world=watcher.watch)).details
+        details = run_drill(source, Options(on_world=watcher.watch, trials=False)).details
     except Exception as error:
         if not hasattr(watcher, "world"):
             raise
@@ -86,7 +85,7 @@ class AckWatcher:
 def _excuses(world: World, index: int) -> set[str]:
     """The causes of loss that this device's hardware, settings and faults really give."""
     device = world.devices[index]
-    flash, firmware = device.flash, device.design.group.firmware
+    flash, firmware = device.flash, world.plan.groups[index].firmware
     kinds = {hit.fault.kind for hit in (*world.plan.hits_on(index), *world.plan.hits_on(None))}
     ran_out = bool(flash.worn) or len(flash.erases) == flash.sectors
     reasons = {
@@ -104,8 +103,8 @@ def _excuses(world: World, index: int) -> set[str]:
 
 def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Violation]:
     device, excuses = world.devices[index], _excuses(world, index)
-    group = device.design.group
-    cuts = sum(boot.ended_by == "power_cut" for boot in device.boots)
+    group = world.plan.groups[index]
+    cuts = sum(boot.ends_in_power_cut for boot in device.boots)
     unexcused = {c: count for c, count in figures.lost_by_cause.items() if c not in excuses}
     hindered = group.firmware.live_every or group.alarm_after or world.plan.hits_on(None)
     hindered = hindered or any(
@@ -125,7 +124,7 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
         if excuses or hindered or world.cloud.refused_connects or world.cloud.limited_messages
         else figures.missed_alarms - figures.late_alarms,
         "history drains once faults heal": figures.pending,
-        "live data resumes once faults heal": world.observer.watches[device.id].awaited_s < inf,
+        "live data resumes once faults heal": device.id in world.observer.awaited,
     }
     for invariant, amount in broken.items():
         if amount:

@@ -12,6 +12,12 @@ LONGEST_S = 12 * 3600
 # Live messages cost the most and find the least, so long runs send them more rarely.
 _LIVE_MESSAGES_A_RUN = 1200
 _COUNTER_WRAP_S = 2**32 / 1000
+_CHANNELS = [
+    {"name": "air", "unit": "C", "step": 0.1},
+    {"name": "humidity", "unit": "%", "step": 0.5, "high": 80},
+    {"name": "door", "unit": "open", "step": 1},
+    {"name": "battery", "unit": "V", "step": 0.01, "low": 3.1},
+]
 
 Table = dict[str, Any]
 
@@ -36,7 +42,8 @@ def random_scenario(seed: int) -> Table:
             rng,
             0.1,
             connects_per_s=0.2,
-            messages_per_s=rng.choice([2, 5]),
+            messages_per_s=rng.choice([1, 2, 5]),
+            in_flight=rng.choice([2, 10]),
             over_limit=rng.choice(["pause", "drop", "disconnect"]),
         ),
         # The longest wait between resends is an hour, and progress may need several.
@@ -76,7 +83,7 @@ def _group(rng: Random, name: str, devices: int, device_seconds: float) -> Table
         "name": name,
         "devices": devices,
         "sample_every": f"{period_s}s",
-        "probes": rng.randint(1, 4),
+        **({"channels": _CHANNELS} if rng.random() < 0.15 else {"probes": rng.randint(1, 4)}),
         "link": rng.choice(["gprs", "nb-iot", "lte-m", "ethernet"]),
         "drift_ppm": rng.choice([0, 50, 150]),
         "firmware": firmware,
@@ -105,7 +112,13 @@ def _fault(rng: Random, length_s: int, devices: int) -> Table:
         fault |= _sometimes(rng, 0.2, returns_over=spell_duration(min(300, room_s - lasts_s)))
     particulars: dict[str, Table] = {
         "excursion": {"celsius": rng.choice([-5, 8.1, 25])},
-        "power_cut": {"rtc": rng.choice(["kept", "reset", "stale"])},
+        "power_cut": {
+            "rtc": rng.choice(["kept", "reset", "stale", "2042-01-01T00:00:00Z"]),
+            **_sometimes(rng, 0.5, during="write"),
+        },
+        "blackhole": _sometimes(rng, 0.3, during="drain", ending="reset"),
+        "probe_failure": _sometimes(rng, 0.5, probe=0),
+        "bad_time_sync": {"offset": rng.choice(["3650d", "-3650d", "90s", "-10m"])},
         "message_loss": {"rate": rng.choice([0.05, 0.3, 0.9])},
         "bit_rot": {"bits": rng.choice([1, 3, 20])},
         "flash_wear": {"share": rng.choice([0.3, 0.7, 1])},

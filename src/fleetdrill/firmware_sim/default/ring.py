@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32  # the wire's CRC in half the time, for the loops that every record passes
 
-from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
+from fleetdrill.firmware_sim.hardware.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
 from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
 
 _HEADER = struct.Struct("<4sIIIII")
@@ -54,10 +54,24 @@ class Survey(NamedTuple):
     records: list[Record]
     # The first position that can be programmed; bytes before it that are in no record are damage.
     end: int
+    # Whether older sectors were left unread.
+    is_partial: bool = False
+    # No block in the flash has a lower sequence.
+    oldest_sequence: int = 0
 
 
-def survey(flash: NorFlash) -> Survey:
+def survey(flash: NorFlash, is_enough: Callable[[Survey], bool] = lambda _: False) -> Survey:
+    """Reads back from the newest sector, ever further, until it has found enough."""
     headers = {sector: _read_header(flash, sector) for sector in flash.used_sectors()}
+    sectors = 2
+    while (found := _survey(flash, headers, sectors)).is_partial and not is_enough(found):
+        sectors *= 4
+    return found
+
+
+def _survey(
+    flash: NorFlash, headers: dict[int, tuple[int, Counters] | None], sectors: int
+) -> Survey:
     valid = dict(header for header in headers.values() if header)
     if not valid:
         return Survey(None, -1, [], 0)
@@ -65,6 +79,8 @@ def survey(flash: NorFlash) -> Survey:
     counters = valid[head]
     # A sector that is too worn to erase keeps data from a turn of the ring that is over.
     oldest = min(ordinal for ordinal in valid if ordinal > head - flash.sectors)
+    oldest_sequence, is_partial = valid[oldest].next_sequence, oldest <= head - sectors
+    oldest = max(oldest, head - sectors + 1)
     stream = b"".join(
         flash.read(ordinal % flash.sectors, HEADER_BYTES, BODY_BYTES)
         if ordinal in valid and valid[ordinal].generation == counters.generation
@@ -80,14 +96,15 @@ def survey(flash: NorFlash) -> Survey:
         counters = counters._replace(
             boot=counters.boot + SECTOR_BYTES, next_sequence=counters.next_sequence + SECTOR_BYTES
         )
-    return Survey(counters, head, records, max(end, records[-1].end) if records else end)
+    end = max(end, records[-1].end) if records else end
+    return Survey(counters, head, records, end, is_partial, oldest_sequence)
 
 
 def _read_header(flash: NorFlash, sector: int) -> tuple[int, Counters] | None:
     for offset in (0, _COPY_BYTES):
         data = flash.read(sector, offset, _COPY_BYTES)
         magic, ordinal, *counters = _HEADER.unpack_from(data)
-        if magic == _HEADER_MAGIC and is_intact(data) and ordinal % flash.sectors == sector:
+        if magic == _HEADER_MAGIC and is_intact(data, crc32) and ordinal % flash.sectors == sector:
             return ordinal, Counters(*counters)
     return None
 
@@ -98,7 +115,7 @@ def _scan(stream: bytes, start: int) -> Iterator[Record]:
     while 0 <= at <= len(stream) - FRAME_BYTES:
         _, kind, size, number = _FRAME.unpack_from(stream, at)
         frame = stream[at : at + FRAME_BYTES + size]
-        intact = len(frame) == FRAME_BYTES + size and is_intact(frame)
+        intact = len(frame) == FRAME_BYTES + size and is_intact(frame, crc32)
         if intact:
             yield Record(start + at, kind, number, frame[_FRAME_HEAD_BYTES:-CRC_BYTES])
         at = stream.find(_FRAME_MAGIC, at + (len(frame) if intact else 1))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
-from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
 
 
@@ -26,13 +25,13 @@ class Backlog(NamedTuple):
 DrainPolicy = Callable[[Backlog], float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FirmwareConfig:
     topics: Topics
-    limits: Limits
     queue: Literal["split", "single"] = "split"
     encoding: Literal["blocks", "json"] = "blocks"
-    release_on: Literal["stored", "puback"] = "stored"
+    release_on: Literal["stored", "puback", "sent"] = "stored"
+    storage: Literal["flash", "ram"] = "flash"
     when_full: Literal["drop_oldest", "drop_newest"] = "drop_oldest"
     jitter_s: float = 300.0
     block_every_s: float = 900.0
@@ -48,3 +47,8 @@ class FirmwareConfig:
 def id_fraction(device_id: str) -> float:
     """A number in [0, 1) that is the same on every boot, and spread even for consecutive ids."""
     return int.from_bytes(sha256(device_id.encode()).digest()[:4]) / 2**32
+
+
+def first_block_samples(device_id: str, samples_per_block: int) -> int:
+    """The id shortens a boot's first block, which keeps a fleet from sealing in step."""
+    return 1 + int(id_fraction(f"{device_id}/block") * samples_per_block)

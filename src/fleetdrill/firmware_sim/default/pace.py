@@ -2,7 +2,7 @@
 
 from math import inf
 
-from fleetdrill.firmware_sim.config import Backlog, FirmwareConfig, id_fraction
+from fleetdrill.firmware_sim.default.config import Backlog, FirmwareConfig, id_fraction
 from fleetdrill.wire.messages import Tempo
 
 SLOW_RATE_PER_S = 1.0

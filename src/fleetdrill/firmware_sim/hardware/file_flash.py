@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.flash import BLANK, SECTOR_BYTES, NorFlash
+from fleetdrill.firmware_sim.hardware.flash import BLANK, SECTOR_BYTES, NorFlash
 
 _INVERTED = bytes(reversed(range(256)))
 _BLANK_SECTOR = bytes(SECTOR_BYTES)

@@ -6,12 +6,12 @@ from math import inf
 from msgspec import Struct
 
 from fleetdrill.broker.transport import Callback
-from fleetdrill.firmware_sim.block_log import BlockLog
-from fleetdrill.firmware_sim.board import Board
-from fleetdrill.firmware_sim.config import FirmwareConfig
-from fleetdrill.firmware_sim.pace import Pace
-from fleetdrill.firmware_sim.session import Session
-from fleetdrill.firmware_sim.timekeeper import Timekeeper
+from fleetdrill.firmware_sim.default.block_log import BlockLog
+from fleetdrill.firmware_sim.default.config import FirmwareConfig
+from fleetdrill.firmware_sim.default.pace import Pace
+from fleetdrill.firmware_sim.default.timekeeper import Timekeeper
+from fleetdrill.firmware_sim.default.uplink import Uplink
+from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.wire.blocks import decode_block
 from fleetdrill.wire.messages import Gap, GapCause, encode
 from fleetdrill.wire.topics import HISTORY, STATUS
@@ -39,22 +39,23 @@ class Drain:
 
     __slots__ = (
         "_ack_timeout_s",
+        "_board",
         "_config",
         "_cursor",
+        "_gaps",
         "_history_topic",
         "_hold_until_s",
         "_in_flight",
         "_log",
-        "_loop",
         "_pace",
         "_repairs",
         "_resent_below",
-        "_session",
         "_status_topic",
         "_time",
         "_timer",
         "_timer_at_s",
         "_trusts_puback",
+        "_uplink",
         "_when_idle",
         "_window",
     )  # fmt: skip
@@ -65,15 +66,17 @@ class Drain:
         config: FirmwareConfig,
         log: BlockLog,
         time: Timekeeper,
+        uplink: Uplink,
         pace: Pace,
-        session: Session,
+        gaps: list[Gap],
     ) -> None:
-        self._loop = board.loop
+        self._board = board
+        self._gaps = gaps
         self._config = config
         self._log = log
         self._time = time
         self._pace = pace
-        self._session = session
+        self._uplink = uplink
         self._history_topic = config.topics.of(board.device_id, HISTORY)
         self._status_topic = config.topics.of(board.device_id, STATUS)
         self._trusts_puback = config.release_on == "puback"
@@ -83,7 +86,7 @@ class Drain:
         self._ack_timeout_s = MIN_ACK_TIMEOUT_S
         self._resent_below = 0
         # The answer to the hello says where to resume, which saves sending what is stored.
-        self._hold_until_s = 0.0 if self._trusts_puback else board.loop.time() + HELLO_WAIT_S
+        self._hold_until_s = board.now_s() + HELLO_WAIT_S if config.release_on == "stored" else 0.0
         self._repairs: list[int] | None = None
         self._timer: TimerHandle | None = None
         self._timer_at_s = inf
@@ -113,7 +116,7 @@ class Drain:
             self._release(wanted)
         elif wanted < log.released:
             log.released = wanted
-            self._pace.start_backlog(self._loop.time())
+            self._pace.start_backlog(self._board.now_s())
             self.restart()
         else:
             self.pump()
@@ -131,7 +134,7 @@ class Drain:
             self._cursor = end
         in_flight = self._in_flight
         if in_flight:
-            ack_timeout_s = _BACKOFF * (self._loop.time() - in_flight[0].at_s)
+            ack_timeout_s = _BACKOFF * (self._board.now_s() - in_flight[0].at_s)
             if in_flight[0].end <= self._resent_below:
                 # This may answer an earlier sending, so answers may be slower than it looks.
                 ack_timeout_s = max(ack_timeout_s, self._ack_timeout_s / 2)
@@ -148,7 +151,7 @@ class Drain:
         self._in_flight.clear()
 
     def pump(self) -> None:
-        log, in_flight, now_s = self._log, self._in_flight, self._loop.time()
+        log, in_flight, now_s = self._log, self._in_flight, self._board.now_s()
         if in_flight and now_s >= in_flight[0].at_s + self._ack_timeout_s:
             # One probe, ever more rarely: a slow backend must not cause a storm.
             self._ack_timeout_s = min(self._ack_timeout_s * _BACKOFF, MAX_ACK_TIMEOUT_S)
@@ -157,14 +160,15 @@ class Drain:
         while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
             ready_s = self._pace.ready_at_s()
             # Waiting for an idle link keeps live messages from queueing behind history.
-            if now_s < ready_s or now_s < self._session.free_at_s or now_s < self._hold_until_s:
-                wake_s = max(ready_s, self._session.free_at_s, self._hold_until_s)
+            free_at_s = self._uplink.free_at_s
+            if now_s < ready_s or now_s < free_at_s or now_s < self._hold_until_s:
+                wake_s = max(ready_s, free_at_s, self._hold_until_s)
                 break
             self._pace.spend(now_s)
             if not self._repairs:
                 self._send_next(now_s)
             elif payload := log.read(self._repairs.pop()):
-                self._session.publish(self._history_topic, payload)
+                self._uplink.send(self._history_topic, payload)
         if in_flight:
             overdue_s = in_flight[0].at_s + self._ack_timeout_s
             wake_s = overdue_s if overdue_s < wake_s else wake_s
@@ -176,7 +180,7 @@ class Drain:
         if wake_s < self._timer_at_s:
             if self._timer:
                 self._timer.cancel()
-            self._timer, self._timer_at_s = self._loop.call_at(wake_s, Drain._wake, self), wake_s
+            self._timer, self._timer_at_s = self._board.call_at(wake_s, self._wake), wake_s
 
     def _wake(self) -> None:
         self._timer, self._timer_at_s = None, inf
@@ -187,15 +191,17 @@ class Drain:
         payload = self._log.read(first)
         if payload is None or (self._config.max_age_s and self._is_expired(payload)):
             end, cause = self._log.hole_at(first) if payload is None else self._expired_from(first)
-            topic, payload = (
-                self._status_topic,
-                encode(Gap(1, self._log.generation, first, end, cause)),
-            )
+            self._gaps.append(gap := Gap(1, self._log.generation, first, end, cause))
+            topic, payload = self._status_topic, encode(gap)
         else:
             topic, end = self._history_topic, first + 1
         self._cursor = end
-        self._in_flight.append(sent := _Sent(self, first, end, now_s))
-        self._session.publish(topic, payload, sent if self._trusts_puback else None)
+        sent = _Sent(self, first, end, now_s)
+        if self._config.release_on == "sent":
+            self._log.released = end
+        else:
+            self._in_flight.append(sent)
+        self._uplink.send(topic, payload, sent if self._trusts_puback else None)
 
     def _is_expired(self, payload: bytes) -> bool:
         block, uptime_ms = decode_block(payload), self._time.uptime_ms()

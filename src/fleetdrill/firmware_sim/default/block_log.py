@@ -1,32 +1,67 @@
 """The numbered blocks in flash, and the counters that name them. Mounts from the bytes alone.
 
 No sequence or boot number is ever used for two different things, whatever is torn or rots.
+Mounting reads only the newest sectors; older ones are read when a block in them is wanted.
 """
 
+import struct
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
-from fleetdrill.firmware_sim.flash import NorFlash
-from fleetdrill.firmware_sim.ring import BODY_BYTES, Counters, Record, Ring, Survey, survey
+from fleetdrill.firmware_sim.default.ring import BODY_BYTES, Counters, Record, Ring, Survey, survey
+from fleetdrill.firmware_sim.hardware.flash import NorFlash
 from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT, GapCause
 
-BLOCK, RECOVERED_BLOCK, ALARM, BOOT = 1, 2, 3, 4
+BLOCK, RECOVERED_BLOCK, ALARM, BOOT_VERSION_1, BOOT = 1, 2, 3, 4, 5
+_BOOT = struct.Struct("<II")  # the next sequence, and one past the newest block
 # Half the smallest record, so that numbers skipped for damage always outrun numbers used in it.
 _DAMAGED_BYTES_PER_NUMBER = 8
 _READ_AHEAD_BYTES = 2048
 
 
+def _reaches_a_fresh_start(found: Survey) -> bool:
+    """Whether it has all of the newest sector's records, and all that are still unsealed."""
+    records = found.records
+    has_whole_head = bool(records) and records[0].position < found.head_ordinal * BODY_BYTES
+    return has_whole_head and any(record.kind in (BLOCK, BOOT) for record in records)
+
+
 class BlockLog:
     __slots__ = (
-        "_ahead", "_ahead_from", "_ahead_rewrites", "_boots", "_flash", "_keep_oldest",
-        "_positions", "_refused", "_sequences", "_sizes", "boot", "failed_writes", "generation",
-        "is_losing", "next_sequence", "released", "ring", "sendable_end", "unsealed",
+        "_ahead",
+        "_ahead_from",
+        "_ahead_rewrites",
+        "_boots",
+        "_flash",
+        "_keep_oldest",
+        "_oldest_unread",
+        "_positions",
+        "_refused",
+        "_sequences",
+        "_sizes",
+        "boot",
+        "end_at_boot",
+        "failed_writes",
+        "generation",
+        "is_losing",
+        "next_sequence",
+        "released",
+        "ring",
+        "sendable_end",
+        "unsealed",
     )  # fmt: skip
 
-    def __init__(self, flash: NorFlash, rng: Random, keep_oldest: bool = False) -> None:
-        found = survey(flash)
+    def __init__(
+        self,
+        flash: NorFlash,
+        rng: Random,
+        keep_oldest: bool = False,
+        recover: Callable[["BlockLog"], None] = lambda _: None,
+    ) -> None:
+        """`recover` is given the chance to make blocks of what is `unsealed`."""
+        found = survey(flash, _reaches_a_fresh_start)
         counters = found.counters or Counters(rng.getrandbits(32), 0, 0, 0)
         self.generation, self._boots, self.next_sequence, self.released = counters
         self.failed_writes = 0
@@ -38,49 +73,71 @@ class BlockLog:
         self._ahead: list[bytes | None] = []
         self._ahead_from = self._ahead_rewrites = 0
         self.ring = Ring(flash, found, self._counters)
-        # One entry for each block in flash, in order of both sequence and position.
-        self._sequences, self._positions, self._sizes = array("I"), array("Q"), array("I")
         # The first sequence of each hole that `keep_oldest` left.
         self._refused: set[int] = set()
         # Since the last ordinary block: alarm records, and the blocks already made of them.
         self.unsealed: list[Record] = []
-        self._replay(found)
-        self._boots += 1
-        boot_record = self.next_sequence.to_bytes(4, "little")
-        persisted = self._append(BOOT, self._boots, [boot_record])
-        self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + rng.getrandbits(31)
         # A skipped number may be declared a gap only once a later block is in flash.
-        self.sendable_end = self._sequences[-1] + 1 if self._sequences else self.released
+        self.sendable_end = self.released
+        self._reindex(found)
+        self._replay(found)
+        recover(self)
+        self.unsealed.clear()
+        self._boots += 1
+        self.end_at_boot = self.sendable_end
+        persisted = self._append(
+            BOOT, self._boots, [_BOOT.pack(self.next_sequence, self.sendable_end)]
+        )
+        self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + rng.getrandbits(31)
 
     def _counters(self) -> Counters:
         return Counters(self.generation, self._boots, self.next_sequence, self.released)
 
     def _replay(self, found: Survey) -> None:
-        head_start = found.head_ordinal * BODY_BYTES
-        end, damaged = 0, False
+        end = head_start = found.head_ordinal * BODY_BYTES
         for record in found.records:
-            damaged |= record.position != end
-            self._skip_numbers(record.position - max(end, head_start))
-            end = record.end
-            if record.kind == BOOT:
+            self._skip_numbers(record.position - end)
+            end = max(record.end, head_start)
+            if record.kind in (BOOT, BOOT_VERSION_1):
                 self._boots = max(self._boots, record.number)
-                self.next_sequence = max(
-                    self.next_sequence, int.from_bytes(record.payload, "little")
-                )
-                continue
-            if record.kind == BLOCK:
-                self.unsealed.clear()
+                next_sequence, sendable_end = _BOOT.unpack(record.payload.ljust(_BOOT.size, b"\0"))
+            elif record.kind == ALARM:
+                next_sequence = sendable_end = 0
             else:
+                next_sequence = sendable_end = record.number + 1
+            self.next_sequence = max(self.next_sequence, next_sequence)
+            self.sendable_end = max(self.sendable_end, sendable_end)
+            if record.kind in (BLOCK, BOOT):
+                self.unsealed.clear()
+            elif record.kind != BOOT_VERSION_1:
                 self.unsealed.append(record)
+        if found.counters:
+            self._skip_numbers(found.end - end)
+
+    def _reindex(self, found: Survey) -> None:
+        # One entry for each block that has been seen, in order of both sequence and position.
+        self._sequences, self._positions, self._sizes = array("I"), array("Q"), array("I")
+        # While older sectors are unread: no block in them has a lower sequence.
+        self._oldest_unread = found.oldest_sequence if found.is_partial else None
+        end, is_damaged = 0, False
+        for record in found.records:
+            is_damaged |= record.position != end
+            end = record.end
             expected = self._sequences[-1] + 1 if self._sequences else 0
-            if record.kind != ALARM and record.number >= expected:
-                if record.number > expected and not damaged:
+            if record.kind in (BLOCK, RECOVERED_BLOCK) and record.number >= expected:
+                if record.number > expected and not is_damaged:
                     self._refused.add(expected)
                 self._index(record.number, [record.position], [record.payload])
-                self.next_sequence = max(self.next_sequence, record.number + 1)
-                damaged = False
-        if found.counters:
-            self._skip_numbers(found.end - max(end, head_start))
+                is_damaged = False
+
+    def _read_back_to(self, sequence: int) -> None:
+        def reaches(found: Survey) -> bool:
+            blocks = (r.number for r in found.records if r.kind in (BLOCK, RECOVERED_BLOCK))
+            return next(blocks, sequence + 1) <= sequence
+
+        is_read = self._sequences and self._sequences[0] <= sequence
+        if self._oldest_unread is not None and not is_read and sequence < self.sendable_end:
+            self._reindex(survey(self._flash, reaches))
 
     def _skip_numbers(self, damaged_bytes: int) -> None:
         """Damage may hide blocks that were already sent, and boots that already spoke."""
@@ -97,6 +154,7 @@ class BlockLog:
     def _append(self, kind: int, first_number: int, payloads: Sequence[bytes]) -> list[int]:
         keep_from = None
         if self._keep_oldest:
+            self._read_back_to(self.released)
             at = bisect_left(self._sequences, self.released)
             keep_from = self._positions[at] if at < len(self._positions) else None
         positions = self.ring.append(kind, first_number, payloads, keep_from)
@@ -106,6 +164,7 @@ class BlockLog:
             overwritten = bisect_left(self._positions, start)
             del self._sequences[:overwritten], self._positions[:overwritten]
             del self._sizes[:overwritten]
+            self._oldest_unread = None
         return positions
 
     def append_blocks(self, payloads: Sequence[bytes], kind: int = BLOCK) -> int:
@@ -134,6 +193,9 @@ class BlockLog:
 
     @property
     def oldest_sequence(self) -> int:
+        """No block in flash is older."""
+        if self._oldest_unread is not None:
+            return min(self._oldest_unread, self.sendable_end)
         return self._sequences[0] if self._sequences else self.sendable_end
 
     def read(self, sequence: int) -> bytes | None:
@@ -146,6 +208,7 @@ class BlockLog:
 
     def _read_from(self, sequence: int) -> list[bytes | None]:
         """This block, and those that follow it closely with no hole between."""
+        self._read_back_to(sequence)
         sequences, positions = self._sequences, self._positions
         at = bisect_left(sequences, sequence)
         if at == len(sequences) or sequences[at] != sequence:
@@ -156,11 +219,13 @@ class BlockLog:
         return self.ring.read(positions[at:end], self._sizes[at:end])
 
     def held(self, first: int, end: int) -> Sequence[int]:
+        self._read_back_to(first)
         sequences = self._sequences
         return sequences[bisect_left(sequences, first) : bisect_left(sequences, end)]
 
     def hole_at(self, sequence: int) -> tuple[int, GapCause]:
         """Where the hole ends that an unreadable sequence is in, and what made it."""
+        self._read_back_to(sequence)
         at = bisect_left(self._sequences, sequence + 1)
         end = self._sequences[at] if at < len(self._sequences) else self.sendable_end
         if sequence in self._refused:

@@ -1,11 +1,14 @@
 """NOR flash: erasing sets a sector's bits, programming only clears them, and both can tear."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from random import Random
 
 SECTOR_BYTES = 4096
 ENDURANCE_ERASES = 100_000
 BLANK = b"\xff"
+# Typical of a W25Q64JV.
+PROGRAM_S_PER_BYTE, ERASE_S = 0.0004 / 256, 0.045
 
 
 class FlashFailed(Exception):
@@ -21,7 +24,17 @@ class IllegalWrite(Exception):
 
 
 class NorFlash:
-    __slots__ = ("_power", "_written", "erases", "rewrites", "sectors", "wipes", "worn", "writes")
+    __slots__ = (
+        "_power",
+        "_rng",
+        "_written",
+        "erases",
+        "rewrites",
+        "sectors",
+        "wipes",
+        "worn",
+        "writes",
+    )
 
     def __init__(self, size_bytes: int) -> None:
         self.sectors = size_bytes // SECTOR_BYTES
@@ -32,7 +45,9 @@ class NorFlash:
         self.rewrites = 0
         # Each sector up to its last programmed byte; the rest is blank and takes no memory.
         self._written: defaultdict[int, bytearray] = defaultdict(bytearray)
-        self._power: tuple[int, Random] | None = None
+        # Given how long an operation takes: the share of it that power lasts for, if not all.
+        self._power: Callable[[float], float | None] | None = None
+        self._rng: Random | None = None
 
     def used_sectors(self) -> list[int]:
         """The sectors that a blank check would not pass over."""
@@ -57,8 +72,9 @@ class NorFlash:
                 raise IllegalWrite(f"a 0 cannot become a 1 in sector {sector} at {offset}")
             cells += BLANK * (offset - len(cells))
             self.rewrites += 1
-        if self._power and (torn := self._spend_power(len(data))):
-            done, rng = torn
+        if self._power and (torn := self._spend_power(len(data) * PROGRAM_S_PER_BYTE)):
+            share, rng = torn
+            done = int(share * len(data))
             # The page under way gets any subset of its bits; later pages get none.
             page_end = min(len(data), done + 256 - (offset + done) % 256)
             start = max(0, done - (offset + done) % 256) if rng.random() < 0.5 else done
@@ -76,23 +92,40 @@ class NorFlash:
         self.erases[sector] = self.erases.get(sector, 0) + 1
         self.rewrites += 1
         cells = self._written.pop(sector, bytearray())
-        if self._power and (torn := self._spend_power(SECTOR_BYTES)):
-            done, rng = torn
+        if self._power and (torn := self._spend_power(ERASE_S)):
+            share, rng = torn
             # An erase works on all cells at once: early on, most old bytes are still right.
-            for at in rng.sample(range(len(cells)), len(cells) * done**3 // SECTOR_BYTES**3):
+            for at in rng.sample(range(len(cells)), int(len(cells) * share**3)):
                 cells[at] |= _some_bits(rng)
             self._written[sector] = cells
             raise PowerLost
 
-    def fail_power_after(self, size_bytes: int, rng: Random) -> None:
-        """Tear the operation that is under way once this many more bytes have been worked on."""
-        self._power = size_bytes, rng
+    def fail_power_at(self, at_s: float, now_s: Callable[[], float], rng: Random) -> None:
+        """Tear the operation that is under way at that moment. Each waits for the one before."""
+        free_at_s = 0.0
 
-    def _spend_power(self, size_bytes: int) -> tuple[int, Random] | None:
+        def share_done(takes_s: float) -> float | None:
+            nonlocal free_at_s
+            start_s = max(now_s(), free_at_s)
+            free_at_s = start_s + takes_s
+            return max(0.0, at_s - start_s) / takes_s if takes_s and free_at_s > at_s else None
+
+        self._power, self._rng = share_done, rng
+
+    def fail_power_in_a_write(self, share: float, rng: Random) -> None:
+        """Tear the next operation, when that share of it is done."""
+        self._power, self._rng = lambda _: share, rng
+
+    def keep_power(self) -> None:
+        self._power = None
+
+    def _spend_power(self, takes_s: float) -> tuple[float, Random] | None:
         assert self._power
-        left, rng = self._power
-        self._power = (left - size_bytes, rng) if left >= size_bytes else None
-        return None if self._power else (left, rng)
+        assert self._rng
+        if (share := self._power(takes_s)) is None:
+            return None
+        self._power = None
+        return share, self._rng
 
     def rot(self, rng: Random) -> None:
         """Flip one bit of what has been written."""

@@ -1,0 +1,70 @@
+"""A trial's share of the backend."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fleetdrill.backend.capacity import Capacity
+from fleetdrill.drills.scenario.tables import Group, Scenario
+from fleetdrill.drills.world.traffic import Traffic
+
+
+@dataclass
+class Share(Capacity):
+    """A part of the backend's rate, at the whole backend's grain.
+
+    Merely slower commits would make one block look like a backend that is far behind. So each
+    commit is as quick as ever, until the trial has used more than its share by a block a device.
+    """
+
+    of_messages: float = 1.0
+    of_readings: float = 1.0
+    burst_s: float = 0.0
+    # Whether the share ever held a commit up.
+    was_binding: bool = False
+    _paid_until_s: float = 0.0
+
+    @classmethod
+    def of(cls, whole: Scenario, part: Scenario) -> "Share":
+        (messages, readings), backend = _load(part.all_groups), whole.backend
+        all_messages, all_readings = _load(whole.all_groups)
+        share = cls(backend.messages_per_s, backend.readings_per_s)
+        share.of_messages, share.of_readings = messages / all_messages, readings / all_readings
+        blocks = sum(
+            g.devices * g.probes * Traffic.of(g).samples_per_block for g in part.all_groups
+        )
+        if min(share.of_messages, share.of_readings) < 1:
+            share.burst_s = share._cost_s(part.device_count, blocks)
+        return share
+
+    def _cost_s(self, messages: float, readings: float) -> float:
+        return max(
+            messages / self.messages_per_s / self.of_messages,
+            readings / self.readings_per_s / self.of_readings,
+        )
+
+    def room(self, budget_s: float) -> tuple[float, float]:
+        messages, readings = super().room(budget_s)
+        credit_s = max(0.0, self.burst_s - self._debt_s()) / budget_s
+        return messages * self.of_messages * (1 + credit_s), readings * self.of_readings * (
+            1 + credit_s
+        )
+
+    def _debt_s(self) -> float:
+        return max(0.0, self._paid_until_s - asyncio.get_running_loop().time())
+
+    def write_s(self, messages: int, readings: int) -> float:
+        cost_s = self._cost_s(messages, readings)
+        debt_s = self._debt_s() + cost_s
+        self._paid_until_s = asyncio.get_running_loop().time() + debt_s
+        self.was_binding |= debt_s > self.burst_s > 0
+        return max(min(cost_s, super().write_s(messages, readings)), debt_s - self.burst_s)
+
+
+def _load(groups: Iterable[Group]) -> tuple[float, float]:
+    """The messages and the readings of a backlog, for each second of outage."""
+    traffic = [(group.devices, Traffic.of(group)) for group in groups]
+    return (
+        sum(devices * each.history_per_s for devices, each in traffic),
+        sum(devices * each.readings_per_s for devices, each in traffic),
+    )

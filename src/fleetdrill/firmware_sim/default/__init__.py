@@ -1,0 +1,1 @@
+"""The firmware that fleetdrill brings, with the design variants that a scenario can choose."""

@@ -1,0 +1,166 @@
+"""What one boot of a firmware can reach. Times ending in `_s` are the loop's true seconds."""
+
+from asyncio import AbstractEventLoop, TimerHandle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetdrill.firmware_sim.hardware.clocks import Counter, Rtc
+from fleetdrill.firmware_sim.hardware.firmware import Firmware
+from fleetdrill.firmware_sim.hardware.flash import NorFlash, PowerLost
+from fleetdrill.firmware_sim.hardware.modem import Modem
+from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
+from fleetdrill.wire.channels import Channel
+
+LONGEST_RUN_SAMPLES = 2**15
+_NO_FIRMWARE = Firmware()
+
+
+@dataclass(slots=True)
+class Runs:
+    """Whether samples may wait, to be handed over in runs. A whole fleet shares one."""
+
+    # While they would send nothing.
+    when_silent: bool = True
+    # While they would send only a steady live stream.
+    when_steady: bool = False
+
+
+class Board:
+    __slots__ = (
+        "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_power_lost", "_runs",
+        "_sampler", "_steady_until", "_timer", "_wakes_at", "_watchers", "channels", "counter",
+        "device_id", "firmware", "flash", "is_on", "modem", "now_s", "period_ms", "rng", "rtc",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        device_id: str,
+        channels: tuple[Channel, ...],
+        parts: tuple[Sampler, Counter, Rtc, NorFlash, Modem],
+        rng: Random,
+        loop: AbstractEventLoop,
+        runs: Runs,
+        on_power_lost: Callable[[], None],
+    ) -> None:
+        self.device_id = device_id
+        self.channels = channels
+        self._sampler, self.counter, self.rtc, self.flash, self.modem = parts
+        self.period_ms = self._sampler.period_ms
+        self.rng = rng
+        self.now_s = loop.time
+        self.firmware = _NO_FIRMWARE
+        self.is_on = True
+        self._loop = loop
+        self._runs = runs
+        self._on_power_lost = on_power_lost
+        self._handed = self._due = self._steady_until = self._watchers = 0
+        self._next_sample_s = inf
+        self._timer: TimerHandle | None = None
+        self._wakes_at = NEVER
+        self._is_planned = False
+
+    # For firmware.
+
+    def call_at(self, when_s: float, callback: Callable[[], object]) -> TimerHandle:
+        return self._loop.call_at(when_s, self.handle, callback)
+
+    def call_later(self, delay_s: float, callback: Callable[[], object]) -> TimerHandle:
+        return self._loop.call_at(self.now_s() + delay_s, self.handle, callback)
+
+    def set_thresholds(self, lowest: Sequence[int], highest: Sequence[int]) -> None:
+        """A count outside these is an alert, which wakes a connected device at once."""
+        self._sampler.set_thresholds(np.array((lowest, highest), np.int16))
+
+    def sleep_until(self, sample: int, steady_until: int = 0) -> None:
+        """Promise to send nothing before that sample, and only live runs before `steady_until`.
+
+        The board may then keep samples back. It hands them over before any other event.
+        """
+        self._due, self._steady_until, self._is_planned = sample, steady_until, False
+
+    def publish_live(
+        self, topic: str, payload: bytes, sample: int, earlier: NDArray[np.float64], stride: int
+    ) -> None:
+        """Send the message of a sample, and the steady ones before it, as if each went on time."""
+        sent_s, every_s = self._sampler.time_of(sample), stride * self._sampler.true_period_s
+        self.modem.publish_run(topic, payload, sent_s, earlier, stride, every_s)
+
+    # For the hardware around it.
+
+    def start(self, firmware: Firmware, watchers: int) -> None:
+        self.firmware, self._watchers = firmware, watchers
+        self.handle(firmware.on_boot)
+        self._next_sample_s = self._sampler.first_s
+        self.handle()
+
+    def handle(self, event: Callable[..., object] | None = None, *details: Any) -> None:
+        """Let the firmware deal with an event, after the samples that came before it."""
+        if not self.is_on:
+            return
+        try:
+            if self.now_s() >= self._next_sample_s:
+                self._hand_over()
+            if event:
+                event(*details)
+        except PowerLost:
+            self.stop()
+            self._on_power_lost()
+            return
+        if not self._is_planned:
+            self._plan()
+
+    def replan(self, more_watchers: int = 0) -> None:
+        """Catch up, and look again at how long runs may be. A watched board makes none."""
+        self.handle()
+        self._watchers += more_watchers
+        self._is_planned = False
+        self.handle()
+
+    def stop_sampling(self) -> None:
+        self.handle()
+        self._sampler.stop(self.now_s())
+        self._next_sample_s, self._is_planned = inf, False
+
+    def stop(self) -> None:
+        self.is_on = False
+        self._sampler.stop(self.now_s())
+        if self._timer:
+            self._timer.cancel()
+
+    def _hand_over(self) -> None:
+        sampler = self._sampler
+        taken = sampler.taken_by(self.now_s())
+        self._next_sample_s, self._is_planned = sampler.time_of(taken) - 1e-6, False
+        while (first := self._handed) < taken and self.is_on:
+            self._handed = end = min(taken, first + LONGEST_RUN_SAMPLES)
+            self.firmware.on_samples(first, *sampler.read(first, end))
+
+    def _plan(self) -> None:
+        """Set the timer for the next sample that cannot wait."""
+        self._is_planned = True
+        sampler, runs, wake = self._sampler, self._runs, self._handed
+        if runs.when_silent and not self._watchers:
+            last = self._due
+            if self.modem.session and wake < sampler.end:
+                if runs.when_steady and self._steady_until > last and self.modem.has_clear_link:
+                    last = self._steady_until
+                if last > wake:
+                    last = sampler.first_alert(wake, min(last, wake + LONGEST_RUN_SAMPLES))
+            wake = last if last > wake else wake
+        if wake >= sampler.end:
+            wake = NEVER
+        if wake != self._wakes_at:
+            if self._timer:
+                self._timer.cancel()
+            self._wakes_at = wake
+            self._timer = (
+                None
+                if wake == NEVER
+                else self._loop.call_at(sampler.time_of(wake), Board.handle, self)
+            )
