@@ -60,7 +60,9 @@ def main() -> None:
         parser.error("chromium is not on PATH")
     sides = (RunFolder(given.old), "Old design", ORANGE), (RunFolder(given.new), "New design", BLUE)
     try:
-        runs = [RunRecord(run.result(), run.details(), label, colour) for run, label, colour in sides]
+        runs = [
+            RunRecord(run.result(), run.details(), label, colour) for run, label, colour in sides
+        ]
     except BadInput as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

@@ -20,7 +20,9 @@ def september(name="september", devices=12, **settings):
         "backend.messages_per_s": 2200 / 150,
         "sla.no_loss_for": "1h",
     }
-    return run_drill(Source.find(name).with_settings(small | changes), Options(trials=False)).result.metrics
+    return run_drill(
+        Source.find(name).with_settings(small | changes), Options(trials=False)
+    ).result.metrics
 
 
 def test_both_septembers_have_the_same_world():

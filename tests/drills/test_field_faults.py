@@ -298,7 +298,9 @@ def test_a_wiped_board_is_a_new_generation_and_its_loss_is_named():
 
 
 def test_a_dead_buffer_shows_before_an_outage_needs_it():
-    played = drill(fault("flash_wear", "1m", "0s", devices=["dev-000002"]), at_least="20m", trials=True)
+    played = drill(
+        fault("flash_wear", "1m", "0s", devices=["dev-000002"]), at_least="20m", trials=True
+    )
     hello = played.history("dev-000002").ledgers[0].hello
     assert (hello.holds_s, hello.bad_sectors) == (0, 256)
     assert (played.metrics.dead_buffers, played.metrics.readings_lost) == (1, 0)

@@ -2,15 +2,15 @@
 
 import pytest
 from drilling import drill, fault
-from fleetdrill.drills.judging.evidence import truth_of
-from fleetdrill.units import iso_time
 from msgspec.structs import replace
 
 from fleetdrill.backend.alarms import AlarmEngine
 from fleetdrill.backend.store import Store
 from fleetdrill.drills.drill import Options, run_drill
+from fleetdrill.drills.judging.evidence import truth_of
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.firmware_sim.default.block_log import BlockLog
+from fleetdrill.units import iso_time
 from fleetdrill.wire.blocks import block_values, decode_block, encode_json
 
 OUTAGE = fault("outage", lasts="8h")
@@ -140,7 +140,8 @@ def test_each_outage_is_judged_apart_and_the_worst_reported():
 
 
 @pytest.mark.parametrize(
-    ("margin_s", "verdict"), [(10, "pass"), (2, "inconclusive"), (-2, "inconclusive"), (-10, "fail")]
+    ("margin_s", "verdict"),
+    [(10, "pass"), (2, "inconclusive"), (-2, "inconclusive"), (-10, "fail")],
 )
 def test_a_clause_that_the_emulators_slowness_could_tip_is_inconclusive(margin_s, verdict):
     live_s = drill(OUTAGE, devices=5).metrics.live_visible_s
