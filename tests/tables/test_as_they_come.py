@@ -198,13 +198,26 @@ def live_first(sample):
         (numbered(lambda d, n: n), True),
         (numbered(lambda d, n: (n + 250) % 256), True),
         (numbered(lambda d, n: n, lambda n: 25 if 10 <= n < 20 else n), True),
+        (numbered(lambda d, n: 2 * n), True),
+        (numbered(lambda d, n: 60 * n), False),
         (numbered(lambda d, n: 2 * n + d), False),
         (numbered(lambda d, n: n // 5), False),
         (numbered(lambda d, n: 38 * d + n - 2 * (n > 8)), False),
         (numbered(lambda d, n: f"m-{n}"), False),
         (numbered(lambda d, n: live_first(n), lambda n: live_first(n) + 10), False),
     ],
-    ids=["samples", "wraps", "backlog", "row ids", "messages", "rows", "text", "arrivals"],
+    ids=[
+        "samples",
+        "wraps",
+        "backlog",
+        "halved",
+        "seconds",
+        "row ids",
+        "messages",
+        "rows",
+        "text",
+        "arrivals",
+    ],
 )
 def test_seq_is_used_only_if_it_numbers_samples(read, text, is_used):
     export = read(text, SLA)
@@ -218,8 +231,8 @@ def test_a_clock_that_steps_back_leaves_seq_in_use(read):
 
 
 def test_a_sequence_that_the_user_names_is_used(read):
-    export = read(numbered(lambda d, n: 2 * n), SLA, columns={"sequence": ["seq"]})
-    assert export.sequence[:3].tolist() == [0, 2, 4]
+    export = read(numbered(lambda d, n: 60 * n), SLA, columns={"sequence": ["seq"]})
+    assert export.sequence[:3].tolist() == [0, 60, 120]
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -71,6 +71,22 @@ def test_each_quantity_keeps_its_unit(timed):
     }
 
 
+def test_a_series_of_text_is_never_taken_for_numbers(timed):
+    path = timed("device,channel,value", ["a,air,4", "b,air,kaputt", "a,mode,eco"])
+    members = read_export(path, VALUE_OPTIONAL, TableOptions()).members
+    assert [(str(m.probe), m.rows.size, m.failed_rows.size) for m in members] == [
+        ("a/air", 1, 0),
+        ("a/mode", 1, 0),
+        ("b/air", 0, 1),
+    ]
+    with pytest.raises(BadInput, match="'19 Ré' in 'value' is not a number"):
+        series(timed("device,value", ["a,4", "b,19 Ré"]))
+
+
+def test_negative_numbers_as_accounts_write_them(timed):
+    assert series(timed("temp", ["(19.5)", "18-"])) == {"temp": ("C", [-19.5, -18])}
+
+
 def test_commas_in_large_values(timed):
     assert series(timed("Meter (kWh)", ['"1,234.5"', '"1.234,5"', "1 235"]))["Meter (kWh)"][1] == [
         1234.5,

@@ -133,10 +133,12 @@ def _charts(record: Record) -> list[Chart]:
         return Trace(label, colour, places, values, "dots" if len(days) <= _MOST_DOTS else "line")
 
     extremes = draw(
-        "Temperature" if record.unit == CELSIUS else "Value",
+        "Temperature"
+        if record.unit == CELSIUS
+        else "Value" + f" in {record.unit}" * bool(record.unit),
         "Each day's extremes",
         axis,
-        number_axis(top + margin, bottom - margin, f" {record.shown_unit}".rstrip()),
+        number_axis(top + margin, bottom - margin, " °C" * (record.unit == CELSIUS)),
         [
             daily("lowest", BLUE, lowest),
             daily("highest", ORANGE, highest),

@@ -29,6 +29,7 @@ _GROUPED = r"[+-]?\d{1,3}(?P<mark>[,.' ])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark)
 _FIGURE = re.compile(
     rf"(?:(?P<plain>{_NUMBER})|(?P<grouped>{_GROUPED})) ?(?P<unit>[^\d.,' ].*)?", re.IGNORECASE
 )
+_NEGATIVE = re.compile(r"\((\d+[.,]\d+)\)|(\d[\d.,]*)-")  # as accounts write them
 _STATES = {
     **dict.fromkeys(("true", "on", "open", "yes"), 1.0),
     **dict.fromkeys(("false", "off", "closed", "no"), 0.0),
@@ -107,7 +108,10 @@ def could_be_place(name: str) -> bool:
 
 def parse_figure(text: str) -> tuple[float, str | None]:
     """The number in a cell, or NaN, and its unit. A lone comma is a decimal one."""
-    match = _FIGURE.fullmatch(temperatures.plain_signs(text))
+    text = temperatures.plain_signs(text)
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    match = _FIGURE.fullmatch(text)
     if match is None or (match["unit"] and not is_unit(match["unit"])):
         return math.nan, None
     digits = match["plain"] or match["grouped"].replace(match["mark"], "")

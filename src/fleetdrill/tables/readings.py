@@ -119,10 +119,9 @@ def _members(
         yield from (Member(probe, rows, None) for probe, rows in rows_of.items())
         return
     names = [table.layout.header[index] for index in indexes]
-    channels = {probe.channel for probe in rows_of}
     unseen = dict(rows_of)
     for position, (index, name) in enumerate(zip(indexes, names, strict=True)):
-        column = ValueColumn(table, index, measured_s, channels, "value" in needs.required, options)
+        column = ValueColumn(table, index, measured_s, rows_of, "value" in needs.required, options)
         title = f"{name} #{position + 1}" if names.count(name) > 1 else name
         for probe, rows in rows_of.items():
             is_named_by_column = len(indexes) > 1 or not str(probe)

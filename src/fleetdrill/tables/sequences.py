@@ -10,6 +10,7 @@ from fleetdrill.tables.sampling import GAP_PERIODS
 from fleetdrill.tables.series import Probe
 
 _MOST_SERIES_TESTED = 50
+_LARGEST_RISE = 10
 
 
 def why_no_sample_number(
@@ -24,6 +25,9 @@ def why_no_sample_number(
     ):
         return "it numbers the rows of the file"
     probes = list(rows_of)[:: -(-len(rows_of) // _MOST_SERIES_TESTED)]
+    of_device = {probe.device: numbers[rows_of[probe]] for probe in probes}
+    sampled = np.concatenate([np.unique(own[:200]) for own in of_device.values()])
+    is_shared = len(of_device) > 1 and np.unique(sampled).size == sampled.size
     steps = counted = in_arrival_order = 0
     for probe in probes:
         rows = rows_of[probe][np.lexsort((numbers[rows_of[probe]], measured_s[rows_of[probe]]))]
@@ -34,7 +38,11 @@ def why_no_sample_number(
         is_short = (steps_s > 0) & (steps_s <= GAP_PERIODS * np.quantile(steps_s[steps_s > 0], 0.2))
         steps += int(is_short.sum())
         # A device may give each of its probes a number in turn.
-        counted += int(np.isin(rises[is_short], (1, widths[probe.device])).sum())
+        allowed = [1, widths[probe.device]]
+        # Unless devices share one counter, a small even rise may be regular loss.
+        if not is_shared and 1 < (usual := np.median(rises[is_short])) <= _LARGEST_RISE:
+            allowed.append(int(usual))
+        counted += int(np.isin(rises[is_short], allowed).sum())
         # A clock that steps back makes sample numbers fall too, but then its times overlap.
         overlaps = steps_s.min() <= np.median(steps_s) / 2
         if received_s is not None and (rises < 0).any() and not overlaps:

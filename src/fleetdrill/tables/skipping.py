@@ -65,4 +65,6 @@ def rows_to_skip(
 
 def _matching(column: Column, pattern: str) -> Flags:
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
-    return np.array([matches(text) is not None for text in column.texts])[column.codes]
+    return np.array([matches(" ".join(text.split())) is not None for text in column.texts])[
+        column.codes
+    ]

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from fleetdrill.tables.reader import DataFile
 from fleetdrill.tables.series import Probe
 from fleetdrill.tables.temperatures import ABSOLUTE_ZERO_CELSIUS, SCALES
 from fleetdrill.wire.channels import CELSIUS
+
+# A reading with a unit that is not known here, which must not be skipped as an event.
+_ONE_NUMBER = re.compile(r"\W*\d[\d.,]*\D{0,10}")
 
 
 class _Cell(IntEnum):
@@ -63,7 +67,7 @@ class ValueColumn:
         table: DataFile,
         index: int,
         measured_s: Floats | None,
-        channels: Collection[str],
+        rows_of: Mapping[Probe, Indexes],
         needs_numbers: bool,
         options: TableOptions,
     ) -> None:
@@ -74,7 +78,8 @@ class ValueColumn:
         self._header_unit = table.layout.units[index]
         # Beside a channel called "temperature", the other channels are other quantities.
         self._channels_are_quantities = any(
-            quantities.words(channel) in ("temperature", "temp") for channel in channels
+            quantities.words(channel) in ("temperature", "temp")
+            for channel in {probe.channel for probe in rows_of}
         )
         self._skipped: defaultdict[str, list[Indexes]] = defaultdict(list)
         self._notes: dict[str, None] = {}
@@ -95,7 +100,7 @@ class ValueColumn:
             self.values[is_text] = np.array(numbers)[cells.codes[is_text]]
         is_odd = np.isnan(self.values) | error_codes.could_be_code(self.values)
         self._is_odd = is_odd if is_odd.any() else None
-        self._has_numbers = not np.isnan(self.values).all()
+        self._rows_of, self._texts = rows_of, cells.texts
         self._is_unclear = _unclear_commas(cells.texts) if needs_numbers else None
         self._units: list[str | None] = [None]
         self._unit_codes = self._stated_units(units)
@@ -103,7 +108,7 @@ class ValueColumn:
     def parts(self, probe: Probe, rows: Indexes) -> list[Part]:
         """One probe's rows by quantity, temperatures first. Events make no part."""
         by_unit = self._by_unit(probe, rows)
-        found = [part for unit, own in by_unit.items() if (part := self._part(unit, own))]
+        found = [part for unit, own in by_unit.items() if (part := self._part(probe, unit, own))]
         scales = [part for part in found if part.unit == CELSIUS]
         if len(scales) > 1:
             sound, failed, empty = (
@@ -119,6 +124,11 @@ class ValueColumn:
         for reason, rows in self._skipped.items():
             self._table.note_skipped(np.concatenate(rows), f"{reason} in {self._name!r}")
         self._table.input.notes.extend(self._notes)
+
+    @cached_property
+    def _numeric_channels(self) -> set[str]:
+        is_number = (self._kinds == _Cell.NUMBER)[self._codes]
+        return {probe.channel for probe, rows in self._rows_of.items() if is_number[rows].any()}
 
     def _stated_units(self, in_cells: tuple[str | None, ...]) -> Indexes | None:
         """For each row, the place in `_units` of what its cell or the column of units states."""
@@ -196,11 +206,11 @@ class ValueColumn:
             labels.append(device.removesuffix("_f").removesuffix("_c"))
         return labels
 
-    def _part(self, unit: str | None, rows: Indexes) -> Part | None:
+    def _part(self, probe: Probe, unit: str | None, rows: Indexes) -> Part | None:
         failed, empty = no_rows(), no_rows()
         if self._is_odd is not None and self._is_odd[rows].any():
             kinds = self._kinds[self._codes[rows]]
-            if not self._settle_texts(unit, rows, kinds):
+            if not self._settle_texts(probe, unit, rows, kinds):
                 self._skipped["an event, with no number"].append(rows)
                 return None
             numbered = np.flatnonzero((kinds == _Cell.NUMBER) & ~np.isnan(self.values[rows]))
@@ -223,7 +233,7 @@ class ValueColumn:
             reason = "could have a decimal comma or a comma for thousands; save it with neither"
             raise self._table.refuse("value", rows[0], reason, self._index)
 
-    def _settle_texts(self, unit: str | None, rows: Indexes, kinds: Indexes) -> bool:
+    def _settle_texts(self, probe: Probe, unit: str | None, rows: Indexes, kinds: Indexes) -> bool:
         """Make each text a reading or an error, in `kinds`. False if the rows are events."""
         has_numbers = (kinds == _Cell.NUMBER).any()
         if unit not in SCALES and (unit is not None or not has_numbers):
@@ -234,10 +244,13 @@ class ValueColumn:
         is_text = kinds == _Cell.TEXT
         if not is_text.any():
             return True
+        should_be_numbers = has_numbers or unit in SCALES
         if not self._needs_numbers:
-            kinds[is_text] = _Cell.ERROR if has_numbers or unit in SCALES else _Cell.NUMBER
+            is_broken = should_be_numbers or probe.channel in self._numeric_channels
+            kinds[is_text] = _Cell.ERROR if is_broken else _Cell.NUMBER
             return True
-        if not has_numbers and self._has_numbers and unit not in SCALES:
+        first = self._texts[self._codes[rows[is_text.argmax()]]]
+        if self._numeric_channels and not (should_be_numbers or _ONE_NUMBER.fullmatch(first)):
             return False
         kind = "temperature" if unit in SCALES else "number"
         raise self._table.refuse("value", rows[is_text.argmax()], f"is not a {kind}", self._index)

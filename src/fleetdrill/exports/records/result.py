@@ -119,11 +119,11 @@ class RecordsResult(Struct, tag_field="kind", tag="records"):
         records = self.series
         text = (
             f"{sum(record.left_range for record in records):,} of {len(records):,} series had a "
-            f"reading outside {self.allowed or 'their range'}. Gaps, in which the value is "
+            f"reading outside {self.allowed or 'the allowed range'}. Gaps, in which the value is "
             f"unknown: {sum(len(record.gaps or ()) for record in records):,}."
         )
         if unlimited := sum(record.low is None and record.high is None for record in records):
-            text += f" {unlimited:,} had no limits."
+            text += f" Series with no limits: {unlimited:,}."
         if untimed := sum(not record.days for record in records):
-            text += f" {untimed:,} had no times, so their gaps cannot be seen."
+            text += f" Series with no times, whose gaps cannot be seen: {untimed:,}."
         return text
