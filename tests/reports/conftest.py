@@ -71,8 +71,8 @@ def view(browser):
     """What Chromium shows of a folder's report, once it has passed what every report must."""
     reading = (Path(__file__).parent / "read_page.js").read_text("utf-8")
 
-    def look(folder):
-        url, requests, complaints = (folder / "report.html").as_uri(), [], []
+    def look(folder, name="report.html"):
+        url, requests, complaints = (folder / name).as_uri(), [], []
 
         def visit(chromium):
             with chromium.new_context(offline=True) as context:

@@ -72,7 +72,7 @@ def test_a_result_of_an_earlier_release_stands_beside_a_run(fleetdrill, passing_
 
 def test_an_earlier_releases_findings_and_customers_are_kept():
     (finding,) = RunFolder(RELEASED / "audit").result().findings
-    assert (finding.kind, finding.value, finding.readings) == ("lost", 3.1875, 1)
+    assert (finding.kind, finding.value, finding.readings) == ("missing", 3.1875, 1)
     sla = RunFolder(RELEASED / "sla").result()
     assert {each.customer: each.verdict for each in sla.customers}["Dairy"] == "fail"
     assert {problem.device for problem in sla.problems} == {"dev-000001"}

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-_FINDING_KINDS = {"missing": "lost", "doubled": "duplicated"}
 _FINDING_KEYS = {"celsius": "value", "exported_celsius": "exported_value"}
 
 
@@ -26,4 +25,4 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
 
 def _finding(old: dict[str, Any]) -> dict[str, Any]:
     finding = {_FINDING_KEYS.get(key, key): value for key, value in old.items()}
-    return finding | {"kind": _FINDING_KINDS.get(old["kind"], old["kind"]), "readings": 1}
+    return finding | {"readings": 1}

@@ -4,15 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.table import Table
+from rich.text import Text
 
 from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.metrics import Metrics
 from fleetdrill.checks.result import Result
 from fleetdrill.checks.verdict import Clause
-from fleetdrill.cli.terminal import console, plain_table, print_lines, print_verdict, verdict_text
+from fleetdrill.cli.streams import escaped
+from fleetdrill.cli.terminal import console, plain_table, print_lines, verdict_text
+from fleetdrill.reports.clauses import show_measured
 from fleetdrill.reports.figures import show_metric
 from fleetdrill.reports.findings import describe_channels, describe_finding
 from fleetdrill.reports.page import counted
+from fleetdrill.units import show_figure
 
 _MOST_SHOWN_OF_A_KIND = 5
 # Each line has a label, and a phrase for each metric that the result holds.
@@ -36,7 +40,11 @@ _FIGURES = {
 def print_result(result: Result) -> None:
     about = ", ".join(filter(None, (counted(result.devices, "device"), result.transport)))
     caveats = f" ({'; '.join(result.caveats)})" if result.caveats else ""
-    print_verdict(f"{result.name}: {about}{caveats}", result.clauses)
+    title = escaped(f"  {result.name}: {about}{caveats}")
+    console().print(Text.assemble(verdict_text(result.verdict), title), soft_wrap=True)
+    console().print("", _clauses(result), sep="\n")
+    if details := [f"{c.name}: {c.detail}" for c in result.clauses if c.detail]:
+        print_lines("", *details)
     for table in (_groups(result), _customers(result)):
         if table.row_count:
             console().print("", table, sep="\n")
@@ -44,6 +52,20 @@ def print_result(result: Result) -> None:
     for lines in (_findings(result), figures, result.notes):
         if lines:
             print_lines("", *lines)
+
+
+def _clauses(result: Result) -> Table:
+    table = plain_table("Clause", "Verdict", "Limit", "Measured", "Tested by", "Worst device")
+    for clause in result.clauses:
+        table.add_row(
+            clause.name,
+            verdict_text(clause.verdict),
+            show_figure(clause.limit, clause.unit),
+            show_measured(clause),
+            clause.tested_by,
+            clause.worst_device or "",
+        )
+    return table
 
 
 def _not_passed(clauses: Sequence[Clause]) -> str:

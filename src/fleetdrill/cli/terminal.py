@@ -1,7 +1,7 @@
 """What commands print: one JSON object, or a verdict table for people."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -11,9 +11,8 @@ from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
 
-from fleetdrill.checks.verdict import Clause, ClauseVerdict, overall
+from fleetdrill.checks.verdict import ClauseVerdict
 from fleetdrill.cli.streams import escaped
-from fleetdrill.units import show_figure
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "not_checked": "dim"}
 
@@ -59,21 +58,3 @@ def plain_table(*headers: str) -> Table:
     """On a narrow terminal a long name is folded, since cut short it could be another's."""
     columns = (Column(escaped(header), overflow="fold") for header in headers)
     return _OneLineCells(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-
-
-def print_verdict(title: str, clauses: Sequence[Clause]) -> None:
-    table = plain_table("Clause", "Verdict", "Limit", "Measured", "Tested by", "Worst device")
-    for clause in clauses:
-        table.add_row(
-            clause.name,
-            verdict_text(clause.verdict),
-            show_figure(clause.limit, clause.unit),
-            show_figure(clause.measured, clause.unit),
-            clause.tested_by,
-            clause.worst_device or "",
-        )
-    headline = Text.assemble(verdict_text(overall(clauses)), "  ", escaped(title))
-    console().print(headline, soft_wrap=True)
-    console().print("", table, sep="\n")
-    if details := [f"{clause.name}: {clause.detail}" for clause in clauses if clause.detail]:
-        print_lines("", *details)

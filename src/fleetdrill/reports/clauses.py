@@ -84,12 +84,7 @@ def clause_row(clause: Clause) -> list[Cell | str]:
     return [name, Cell(verdict=clause.verdict), show_limit(clause), show_measured(clause)]
 
 
-def contract_section(clauses: Sequence[Clause], intro: str = "") -> Section:
-    rows = [[*clause_row(clause), clause.worst_device or ""] for clause in clauses]
-    return Section("The contract", intro, tables=tables((*CLAUSE_HEADERS, "Worst device"), rows))
-
-
-def terms_section(result: Result) -> Section:
+def contract_section(result: Result) -> Section:
     rows = []
     for clause in result.clauses:
         _, *figures = clause_row(clause)

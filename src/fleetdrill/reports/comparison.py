@@ -57,13 +57,17 @@ def compare_runs(a: tuple[Path, Result], b: tuple[Path, Result]) -> Comparison:
         for key in settings_a | settings_b
         if settings_a.get(key) != settings_b.get(key)
     ]
-    alike = a[1].name == b[1].name
+    alike = _name(a[1]) == _name(b[1])
     return Comparison((_side("A", *a, alike), _side("B", *b, alike)), differences)
+
+
+def _name(result: Result) -> str:
+    return result.title or result.name
 
 
 def _side(letter: str, folder: Path, result: Result, names_are_alike: bool) -> Side:
     return Side(
-        f"{letter}: {folder.resolve().name if names_are_alike else result.name}",
+        f"{letter}: {folder.resolve().name if names_are_alike else _name(result)}",
         result.kind,
         str(folder),
         result.name,

@@ -27,7 +27,7 @@ METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "readings_altered": ("Readings altered", _count),
     "readings_mistimed": ("Readings mistimed", _count),
     "rows_unmatched": ("Rows that match no reading", _count),
-    "max_time_error_s": ("Error in a stored time, worst", _duration),
+    "max_time_error_s": ("Largest time error found", _duration),
     "excursions": ("Excursions", _count),
     "alarms": ("Alarms", _count),
     "stale_alarms": ("Stale alarms", _count),

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.run_folder import CUSTOMERS, SCENARIO, RunFolder
 from fleetdrill.reports import fleet, scope
-from fleetdrill.reports.clauses import terms_section, verdict_banner
+from fleetdrill.reports.clauses import contract_section, verdict_banner
 from fleetdrill.reports.customers import customer_outcomes, document_names
 from fleetdrill.reports.figures import figures_of
 from fleetdrill.reports.findings import findings_section
@@ -44,7 +44,7 @@ def write_report(outcome: Outcome, folder: Path) -> None:
 def _page(outcome: Outcome, folder: RunFolder, most_rows: int | None) -> HtmlPage:
     run, result = RunRecord(*outcome), outcome.result
     sections = [
-        terms_section(result),
+        contract_section(result),
         fleet.customers_section(result, document_names(result)),
         fleet.groups_section(result),
         scope.tested_section(outcome),

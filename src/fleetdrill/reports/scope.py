@@ -78,7 +78,7 @@ def _what_was_played(result: Result) -> Iterator[str]:
     for group, channels in result.channels.items():
         whose = f" of the group {group}" if len(result.channels) > 1 else ""
         yield f"Channels{whose}: {describe_channels(channels)}."
-    faults = result.scenario.get("faults", [])
+    faults = sorted(result.scenario.get("faults", ()), key=lambda f: parse_duration(f["at"]))
     yield from map(_fault, faults[:_MOST_FAULTS])
     if len(faults) > _MOST_FAULTS:
         yield f"{counted(len(faults) - _MOST_FAULTS, 'more fault')}, listed with the settings."

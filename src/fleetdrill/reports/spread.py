@@ -87,7 +87,7 @@ def _drain_charts(runs: Sequence[RunRecord]) -> list[Chart]:
         unseen = "" if run.result.saw_its_store else "as sent; the store was not seen"
         label = ", ".join(filter(None, (run.label, unseen)))
         traces.append(_rising(label, run.colour, at_s, shares, axis))
-    caption = "Share of the readings taken in the outage, by time since the return"
+    caption = "Share of the outage's readings, by time since the return"
     return [draw("The backlog arrives", caption, axis, _SHARE_AXIS, traces)]
 
 
