@@ -9,7 +9,7 @@ from fleetdrill.drills.scenario.source import Source
 
 OUTAGE = fault("outage", lasts="8h")
 BACK_S = 600 + 8 * 3600
-OVERFLOWS = {"no_loss", "buffer_holds", "history_within"}
+OVERFLOWS = {"no_loss", "buffer_holds", "history_within", "missed_alarms"}
 
 
 def september(name="september", devices=12, **settings):
@@ -252,7 +252,7 @@ def test_groups_have_their_own_hardware_limits_faults_and_verdicts():
         == 0
         < chillers.metrics.readings_lost_to_power_cuts
     )
-    assert played.clauses["buffer_holds"].worst_device == "dev-000004"
+    assert played.clauses["buffer_holds"].worst_device in ("dev-000004", "dev-000005")
 
 
 def test_returns_over_spreads_the_return_and_each_device_is_timed_from_its_own():

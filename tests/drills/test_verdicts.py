@@ -25,7 +25,7 @@ def quarterly(options=None, **settings):
 
 def test_a_small_flash_fails_the_buffer_clause_though_eight_hours_fit():
     result, failed = quarterly(firmware__flash_size="16KiB")
-    assert failed == {"no_loss", "buffer_holds", "history_within"}
+    assert failed == {"no_loss", "buffer_holds", "history_within", "missed_alarms"}
     assert result.metrics.readings_lost == 0
     assert 20 * 3600 < result.clauses[1].measured < 32 * 3600
 
@@ -81,7 +81,9 @@ def test_a_drain_that_cannot_finish_is_late_and_not_lost(settings):
 
 
 def test_readings_left_in_flash_are_no_pass_when_the_history_clause_is_off():
-    result, _ = quarterly(backend__tempo=0, sla__history_within="off", faults=[OUTAGE])
+    result, _ = quarterly(
+        Options(trials=False), backend__tempo=0, sla__history_within="off", faults=[OUTAGE]
+    )
     assert result.verdict == "inconclusive"
 
 

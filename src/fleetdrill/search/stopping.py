@@ -1,14 +1,14 @@
 """Stopping a drill once a figure is certain to end above its bound. It only ever reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from fleetdrill.checks.clauses import PEAK_WINDOW_S
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.figures import DeviceFigures
-from fleetdrill.drills.judging.evidence import measure_so_far
+from fleetdrill.drills.judging.evidence import has_arrived
 from fleetdrill.drills.world.ending import has_sent_before
+from fleetdrill.drills.world.observer import Watch
 from fleetdrill.drills.world.simulation import World
 from fleetdrill.units import Unit, show_figure
 
@@ -77,35 +77,27 @@ class EarlyStop:
                 raise CannotWin(clause, bound, unit)
         world.loop.call_later(LOOK_EVERY_S, self._check_load)
 
-    def _check_live(self, bound_s: float) -> None:
-        """An awaited device has sent no sample from after its return, but an older one may do."""
+    def _overdue(self, bound_s: float) -> Iterator[tuple[Watch, float]]:
+        """The devices whose last return is longer ago than that, and when it was."""
         world = self._world
-        for watch in world.observer.awaited.values():
-            back = world.plan.returns(watch.index)[-1]
-            if not world.plan.erased and back.at_s + bound_s < world.loop.time():
-                if (
-                    self._measured(watch.index).live_visible_s or 0
-                ) > bound_s and self._is_stored():
-                    raise CannotWin("live_within", bound_s)
-                return
+        for watch in world.observer.watches.values() if not world.plan.erased else ():
+            back_s = watch.back_s
+            is_due = back_s is not None and back_s + bound_s < world.loop.time()
+            if back_s and is_due and world.plan.returns(watch.index)[-1].at_s <= back_s:
+                yield watch, back_s
 
-    def _is_stored(self) -> bool:
-        backend = self._world.service.backend
-        return not backend or backend.lag_s < _JUST_AFTER_S
+    def _check_live(self, bound_s: float) -> None:
+        """Only a device that missed a sample owes a reading from the moment of its return."""
+        world = self._world
+        for watch, back_s in self._overdue(bound_s):
+            away_s = back_s - world.plan.returns(watch.index)[-1].away_from_s
+            if watch.heard_s < back_s and away_s > 2 * watch.group.sample_every:
+                raise CannotWin("live_within", bound_s)
 
     def _check_history(self, bound_s: float) -> None:
         """Ask the store, not the device, whose acknowledgement may only be late."""
-        world = self._world
-        for watch in world.observer.watches.values():
-            back_s = watch.back_s
-            if (
-                back_s is not None
-                and back_s + bound_s < world.loop.time()
-                and not has_sent_before(watch.device, back_s)
-            ):
-                if (self._measured(watch.index).history_complete_s or 0) > bound_s:
+        for watch, back_s in self._overdue(bound_s):
+            if not has_sent_before(watch.device, back_s):
+                if not has_arrived(self._world, watch.index, back_s, and_live=False):
                     raise CannotWin("history_within", bound_s)
                 return
-
-    def _measured(self, index: int) -> DeviceFigures:
-        return measure_so_far(self._world, index).figures

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fleetdrill.drills.outside.message import Message, Sample
-from fleetdrill.drills.outside.payload_format import Format, PayloadFormat
+from fleetdrill.drills.outside.payload_format import PayloadFormat, StreamFormat
 from fleetdrill.drills.outside.receipts import Receipts
 from fleetdrill.drills.outside.tables import Outside, Stream
 from fleetdrill.wire.messages import Tempo
@@ -31,13 +31,15 @@ MESSAGE = Message("r1", "d", "history", 3, 99, 2, 15_000, 0, SAMPLES)
     ],
 )
 def test_the_shape_of_a_template_decides_what_a_message_holds(payload, expected):
-    rendered = Format(Stream(topic="t", payload=payload), None).render(MESSAGE)
+    rendered = StreamFormat(Stream(topic="t", payload=payload), None).render(MESSAGE)
     assert [json.loads(payload) for _, payload in rendered] == expected
 
 
 def test_times_and_a_topic_for_each_channel():
     payload = '["{time}", "{time_ms}", "{time_s}", "{uptime_ms}", "{period_ms}", "{celsius}"]'
-    rendered = Format(Stream(topic="{device}/{channel}", payload=payload), None).render(MESSAGE)
+    rendered = StreamFormat(Stream(topic="{device}/{channel}", payload=payload), None).render(
+        MESSAGE
+    )
     assert rendered[1] == (
         "d/1",
         b'["2026-09-21T14:13:20.123Z",1790000000123,1790000000,105,15000,-0.25]',

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from fleetdrill.backend.readings import DeviceHistory, device_history
 from fleetdrill.checks.evidence import Alarm, Evidence, Fact, Rows, Span
-from fleetdrill.checks.figures import Measured, measure
+from fleetdrill.checks.figures import measure
 from fleetdrill.checks.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.judging.identity import UNNAMED, pair_boots
 from fleetdrill.drills.scenario.plan import Plan
@@ -111,17 +111,13 @@ def _ask_for_notes(device: Device, truth: DeviceTruth, rows: Sequence[Rows]) -> 
             truth.boots[at].notes = notes
 
 
-def measure_so_far(world: World, index: int) -> Measured:
-    """By what our backend has stored, in a drill that is still under way."""
+def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bool:
+    """Whether our backend, in a drill under way, holds all that it is owed from before then."""
     store, device = world.service.store, world.devices[index]
     truth = truth_of(world, index, world.loop.time())
     history = device_history(store.ledgers(device.id), store.settings)
-    return measure(evidence_of(world, index, truth, history, OF_OUR_BACKEND), world.scenario.sla)
-
-
-def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bool:
-    """Whether our backend holds all that it is owed from before then."""
-    measured, start_s = measure_so_far(world, index), world.scenario.start.timestamp()
+    evidence = evidence_of(world, index, truth, history, OF_OUR_BACKEND)
+    measured, start_s = measure(evidence, world.scenario.sla), world.scenario.start.timestamp()
     taken_s, whole_s = measured.arrivals.taken_s, measured.arrivals.whole_s
     is_whole = bool((whole_s[: taken_s.searchsorted(start_s + before_s)] < inf).all())
     return is_whole and not (and_live and measured.unseen and measured.unseen[-1][1] == inf)

@@ -21,7 +21,7 @@ from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.drills.world.cloud import Cloud
 from fleetdrill.drills.world.ending import Condition, drained, has_recovered
-from fleetdrill.drills.world.fleet import Parts, start_fleet
+from fleetdrill.drills.world.fleet import Parts, halt, start_fleet
 from fleetdrill.drills.world.injection import Injector
 from fleetdrill.drills.world.observer import Observer
 from fleetdrill.drills.world.simulation import Ending, World
@@ -103,13 +103,12 @@ async def _play(script: Script, start_s: float) -> tuple[Stage, Ending]:
         stack.push_async_callback(transport.aclose)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stage = _build(script, datetime.fromtimestamp(start_s, UTC), transport, tasks)
+        stack.callback(halt, stage.devices)
         if script.prepare:
             script.prepare(stage.world)
         if not await _reach_the_present(stage, script.now_s):
             raise _Overrun
         ending = await _run_to_the_end(stage)
-        for device in stage.devices:
-            device.halt()
     return stage, ending
 
 

@@ -18,6 +18,7 @@ class Member:
     id: str
     faults: Sequence[DeviceFault]
     is_unlucky: bool = True
+    starts_s: float = 0.0
 
 
 def ids_for(scenario: Scenario, plan: Plan, group: Group, wanted: int) -> list[str]:
@@ -41,6 +42,7 @@ def staged(
     plan, everyone = Plan(trial), [member for _, own in cast for member in own]
     plan.ids = [member.id for member in everyone]
     plan.unlucky = {index for index, member in enumerate(everyone) if member.is_unlucky}
+    plan.late_starts_s = {index: member.starts_s for index, member in enumerate(everyone)}
     for hit in _hits(everyone):
         plan.add(hit)
     return trial, plan

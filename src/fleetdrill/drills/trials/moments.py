@@ -8,7 +8,6 @@ import numpy as np
 from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.drills.world.fleet import stagger_s
 from fleetdrill.drills.world.traffic import Traffic
-from fleetdrill.firmware_sim.default.config import first_block_samples
 from fleetdrill.firmware_sim.default.firmware import SYNC_EVERY_S
 from fleetdrill.firmware_sim.hardware.signals import Replay, counts_in_range
 from fleetdrill.wire.channels import Channel
@@ -47,17 +46,24 @@ class Moments:
     def sample_at(self, time_s: float) -> int:
         return int((time_s - stagger_s(self.group)) // self.period_s)
 
-    def worst_departure_s(self, device_id: str, dark_s: float, fresh_within_s: float) -> float:
-        """Late in the hour between two syncs, with a full block open, and so that at the return
-        the newest sample goes stale just before it can be sent."""
-        block = Traffic.of(self.group).samples_per_block
-        last = first_block_samples(device_id, block) - 1
-        earliest = self.sample_at(self.settled_s) + 2
-        latest = self.sample_at(self.online_s + SYNC_EVERY_S)
-        last += block * max(ceil((earliest - last) / block), (latest - last) // block)
+    @property
+    def open_block_s(self) -> float:
+        """How long before an outage the block that is open may have begun."""
+        return (Traffic.of(self.group).samples_per_block - 1) * self.period_s
+
+    @property
+    def departure_s(self) -> float:
+        """Late in the hour between two syncs."""
+        longest_s = stagger_s(self.group) + self.open_block_s + self.period_s
+        hours = max(1, ceil((longest_s + _SETTLED_AFTER_S - self.online_s) / SYNC_EVERY_S))
+        return self.online_s + hours * SYNC_EVERY_S - 1
+
+    def worst_start_s(self, departure_s: float, dark_s: float, fresh_within_s: float) -> float:
+        """A start that leaves a full block open at the departure, and makes the newest sample at
+        the return go stale just before it can be sent."""
         sent_after_s = dark_s + self._to_connect_s(self.group.firmware.reconnect_max)
-        early_s = (sent_after_s - fresh_within_s - 0.01) % self.period_s
-        return self.of_sample_s(last) - max(early_s, 1e-3)
+        ahead_s = (fresh_within_s + 0.01 - sent_after_s) % self.period_s
+        return departure_s - ahead_s - self.open_block_s - stagger_s(self.group)
 
 
 def worst_stretch(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -104,10 +105,10 @@ class Trials:
         """Also each figure that a shared limit bore on, as a share of its own limit."""
         scenario, sla = self.scenario, self.scenario.sla
         term_s = sla.no_loss_for or _SHORTEST_DARK_S
+        from_s = max(Moments(group).departure_s for group in scenario.all_groups)
         cast, replays = [], {}
         for group, size in zip(scenario.all_groups, sizes, strict=True):
             ids = self._ids(group, size)
-            from_s = Moments(group).worst_departure_s(ids[0], term_s, sla.fresh_within)
             wraps_s = (COUNTER_WRAPS_AT_MS / 1000 - from_s - term_s / 3) % (
                 COUNTER_WRAPS_AT_MS / 1000
             )
@@ -135,7 +136,7 @@ class Trials:
             parts=replace(self.parts, replays=replays),
             plan=plan,
             capacity=share,
-            prepare=self._wear,
+            prepare=partial(self._fill_flash_worst, from_s),
         )
         names = [name for name, rule in RULES.items() if not rule.of_load]
         result, world = self._judged(f"{show_duration(term_s)} trial", trial, setup, names)
@@ -148,14 +149,15 @@ class Trials:
             _share_of_limit(clause) for clause in result.clauses if clause.name in _SHARED
         ]
 
-    def _wear(self, world: World) -> None:
-        for index in world.plan.unlucky:
-            flash, worn = (
-                world.devices[index].flash,
-                self.worn.get(world.plan.groups[index].name, ()),
-            )
+    def _fill_flash_worst(self, from_s: float, world: World) -> None:
+        """Each group's first device sends nothing before the outage, so its flash is empty."""
+        for group, indices in members(world.scenario).items():
+            device, worn = world.devices[indices[0]], self.worn.get(group, ())
+            device.modem.cut()
+            world.loop.call_at(from_s, device.modem.restore)
             # A backlog that begins at the very end of a sector is erased with it, a sector early.
-            flash.worn.update(worn, [max(set(range(flash.sectors)) - set(worn), default=0)])
+            last_good = max(set(range(device.flash.sectors)) - set(worn), default=0)
+            device.flash.worn.update(worn, [last_good])
 
     def _judged(
         self, name: str, trial: Scenario, setup: Setup, clauses: Collection[str]

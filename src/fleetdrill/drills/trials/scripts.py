@@ -1,6 +1,7 @@
 """What happens to the devices of each trial."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fleetdrill.checks.contract import Contract
 from fleetdrill.checks.recovery import live_within_s
@@ -67,12 +68,14 @@ def full_term(
         [cut(term_s - 2 * cut_s)],
         [cut(term_s / 2, "write")],
     ]
-    return [
+    cast = [
         Member(name, [dark, *particular[at]])
         if at < len(particular)
         else Member(name, [dark], False)
         for at, name in enumerate(ids)
     ]
+    starts_s = Moments(group).worst_start_s(from_s, term_s, scenario.sla.fresh_within)
+    return [replace(cast[0], starts_s=starts_s), *cast[1:]]
 
 
 def excursions(contract: Contract, group: Group, ids: Sequence[str]) -> list[Member]:

@@ -84,3 +84,8 @@ def start_fleet(
         loop.call_at(plan.late_starts_s.get(index, 0.0) + on_at_s, device.restore_power)
         devices.append(device)
     return devices
+
+
+def halt(devices: list[Device]) -> None:
+    for device in devices:
+        device.halt()

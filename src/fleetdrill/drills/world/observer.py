@@ -15,12 +15,14 @@ from fleetdrill.wire.messages import Live, Tempo
 class Watch:
     """What was seen of one device."""
 
-    __slots__ = ("back_s", "device", "group", "index", "last_live", "latency_s", "pages")
+    __slots__ = ("back_s", "device", "group", "heard_s", "index", "last_live", "latency_s", "pages")
 
     def __init__(self, index: int, device: Device, group: Group) -> None:
         self.index, self.device, self.group = index, device, group
         # Its newest return.
         self.back_s: float | None = None
+        # When a live message last came while it was awaited.
+        self.heard_s = 0.0
         self.latency_s: float | None = None
         self.last_live: tuple[Boot, int] | None = None
         # Each page, with the true time of paging.
@@ -54,6 +56,7 @@ class Observer:
     def _on_live(self, device: str, live: Live) -> None:
         if self.awaited and (watch := self.awaited.get(device)) and (boot := watch.device.running):
             assert watch.back_s is not None
+            watch.heard_s = self._now_s()
             if watch.back_s <= boot.sampler.time_of(live.sample) <= self._now_s():
                 del self.awaited[device]
 

@@ -34,7 +34,7 @@ from fleetdrill.drills.world.ending import (
     next_look_s,
     wait_until,
 )
-from fleetdrill.drills.world.fleet import Parts, line_of, start_fleet
+from fleetdrill.drills.world.fleet import Parts, halt, line_of, start_fleet
 from fleetdrill.drills.world.injection import NOTICE_S, Injector
 from fleetdrill.drills.world.network import Network, Route, open_network
 from fleetdrill.drills.world.observer import Observer, Watch
@@ -176,6 +176,7 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         )
         cloud, runs = Cloud(network.transport, utc_s, scenario.cloud), Runs(setup.makes_runs)
         devices = start_fleet(scenario, plan, setup.parts, topics, cloud, runs, tasks)
+        stack.callback(halt, devices)
         observer.watch(devices, plan.groups)
         may_be_steady = setup.makes_runs and setup.route.virtual and can_be_steady(scenario)
         steadiness = Steadiness(runs, may_be_steady, plan, devices, service, observer, loop)
@@ -192,8 +193,6 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         ending = await _run_to_the_end(world, setup)
         ending.slip_s = max(network.slip_s(), servers.longest_commit_s)
         service.stop_backend()
-        for device in devices:
-            device.halt()
     return world, ending
 
 

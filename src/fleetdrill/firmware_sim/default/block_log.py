@@ -64,6 +64,7 @@ class BlockLog:
         found = survey(flash, _reaches_a_fresh_start)
         counters = found.counters or Counters(rng.getrandbits(32), 0, 0, 0)
         self.generation, self._boots, self.next_sequence, self.released = counters
+        self.boot = 0  # until it is mounted
         self.failed_writes = 0
         self._keep_oldest = keep_oldest
         # Whether the last block could not be written.

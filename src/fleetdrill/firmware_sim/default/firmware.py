@@ -206,9 +206,13 @@ class DefaultFirmware(Firmware):
             self._pace.start_backlog(board.now_s())
         parts = board, config, log, self._time, self._uplink
         self._drain = drain = Drain(*parts, self._pace, self.gaps)
-        self._say_hello()
+        # A backend needs a channel's unit before its first reading. Otherwise live data goes first.
+        if is_named := are_named(board.channels):
+            self._say_hello()
         self._live = LiveStream(*parts, self.sealer, drain if config.queue == "single" else None)
         self._live.start(self._newest)
+        if not is_named:
+            self._say_hello()
         drain.pump()
         self._sleep()
 
