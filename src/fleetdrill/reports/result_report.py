@@ -79,7 +79,7 @@ def _reproduction(result: Result) -> Section:
     virtual = result.transport == "virtual"
     command = ["fleetdrill", "run", SCENARIO]
     command += ["--broker", result.transport] if "://" in result.transport else []
-    command += ["--virtual"] * virtual
+    command += ["--virtual"] * virtual + ["--no-trials"] * (not result.trials)
     command += ["--program", "program.toml"] * bool(result.program)
     for file in result.files:
         command += ["--plugin", file.name] * (file.role == "plugin")

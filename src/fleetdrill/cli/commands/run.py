@@ -34,6 +34,12 @@ def run(
         list[Path] | None,
         typer.Option(metavar="FILE.py", help="Run your payload encoder or drain policy."),
     ] = None,
+    no_trials: Annotated[
+        bool,
+        typer.Option(
+            "--no-trials", help="Play the scenario alone. This does not vouch for the contract."
+        ),
+    ] = False,
     settings: Settings = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")
@@ -69,6 +75,14 @@ def run(
             from fleetdrill.drills.plugins import load_plugins
 
             plugins = load_plugins(plugin)
-        options = Options(route, store, queue, None, progress.on_world, progress.on_audit, plugins)
+        options = Options(
+            route,
+            store,
+            queue,
+            on_world=progress.on_world,
+            on_audit=progress.on_audit,
+            plugins=plugins,
+            trials=not no_trials,
+        )
         result = drill_and_save(source, options, folder, title, customer, files)
     show_and_exit(result, as_json)
