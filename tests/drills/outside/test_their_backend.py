@@ -38,9 +38,8 @@ def drilled(their_backend, brisk_options, tmp_path_factory):
 def test_the_run_passes_nothing_that_only_the_store_can_show(drilled):
     verdicts = {clause["name"]: clause["verdict"] for clause in drilled.result["clauses"]}
     assert verdicts.pop("buffer_holds") == "pass"
-    assert verdicts == dict.fromkeys(
-        [*STORE_CLAUSES, "stale_alarms", "missed_alarms"], "inconclusive"
-    )
+    assert verdicts.pop("stale_alarms") == verdicts.pop("missed_alarms") == "not_checked"
+    assert verdicts == dict.fromkeys(STORE_CLAUSES, "inconclusive")
     metrics = drilled.result["metrics"]
     assert (metrics["readings_stored"], metrics["history_complete_s"]) == (None, None)
     assert "This is not a pass" in (drilled.folder / "report.html").read_text()

@@ -30,7 +30,7 @@ class DrillJudge(Judge):
     ) -> None:
         super().__init__(contract or world.scenario.sla, played)
         self._world, self._ending = world, ending
-        self._timeline = TimelineBuilder(world, ending)
+        self._timeline = TimelineBuilder(world.scenario, ending, world.observer.tempos)
         self.load, self.slip_s = load_of(ending), ending.slip_s
 
     def add_device(self, index: int, evidence: Evidence, history: DeviceHistory) -> None:

@@ -1,5 +1,6 @@
 """The drill over time: its load, and the series that a report draws."""
 
+from collections.abc import Sequence
 from math import ceil, inf
 
 import numpy as np
@@ -9,7 +10,8 @@ from fleetdrill.checks.clauses import PEAK_WINDOW_S, Load
 from fleetdrill.checks.evidence import Span, merged
 from fleetdrill.checks.figures import Measured
 from fleetdrill.checks.result import FaultSpan, Timeline
-from fleetdrill.drills.world.simulation import Ending, World
+from fleetdrill.drills.scenario.tables import Scenario
+from fleetdrill.drills.world.simulation import Ending
 
 MOST_STEPS = 4000
 
@@ -28,13 +30,16 @@ def load_of(ending: Ending) -> Load:
 
 
 class TimelineBuilder:
-    def __init__(self, world: World, ending: Ending) -> None:
-        self._world = world
+    def __init__(
+        self, scenario: Scenario, ending: Ending, tempos: Sequence[tuple[float, float | None]] = ()
+    ) -> None:
+        self._scenario = scenario
+        self._tempos = list(tempos)
         self._ending = ending
         self._step_s = max(1, ceil(ending.at_s / MOST_STEPS))
         self._steps = ceil(ending.at_s / self._step_s)
         self._backlog_change = np.zeros(self._steps + 1, np.int64)
-        self._start_s = world.scenario.start.timestamp()
+        self._start_s = scenario.start.timestamp()
         self._unseen: list[Span] = []
 
     def _step_of(self, times_s: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -53,7 +58,7 @@ class TimelineBuilder:
         gone_s, seen_s = np.array(self._unseen or [(inf, inf)]).T - self._start_s
         np.add.at(change, self._step_of(gone_s), -1)
         np.add.at(change, self._step_of(seen_s), 1)
-        change[0] += len(self._world.devices)
+        change[0] += self._scenario.device_count
         return change.cumsum()[:-1]
 
     def _lags_s(self) -> NDArray[np.float64]:
@@ -66,7 +71,7 @@ class TimelineBuilder:
         return np.array(lags_s[:-1])
 
     def build(self) -> Timeline:
-        world, ending = self._world, self._ending
+        ending = self._ending
         seconds, counts = ending.arrivals
         rates = (
             np.bincount(self._step_of(seconds.astype(float)), counts, self._steps + 1)[:-1]
@@ -78,10 +83,10 @@ class TimelineBuilder:
             self._lags_s().round(2).tolist(),
             self._backlog_change.cumsum()[:-1].tolist(),
             self._visible().tolist(),
-            world.observer.tempos,
+            self._tempos,
             [
                 FaultSpan(fault.kind, start_s, start_s + fault.lasts + fault.spread_s)
-                for fault in world.scenario.faults
+                for fault in self._scenario.faults
                 for start_s in fault.starts_s
             ],
         )
