@@ -135,6 +135,16 @@ def test_the_table_shows_each_clause_and_the_exit_code_the_verdict(fleetdrill):
     assert fleetdrill("run", "quarterly", "--virtual", *SMALL, "--set", "faults=[]").returncode == 3
 
 
+def test_the_table_says_what_tested_a_clause_and_the_headline_what_did_not(fleetdrill):
+    run = "run", "quarterly", "--virtual", "--set", "fleet.devices=1"
+    vouched, alone = (fleetdrill(*run, *more).stdout.splitlines() for more in ((), ["--no-trials"]))
+    assert vouched[0] == "PASS  quarterly: 1 device, virtual"
+    assert "72 h trial" in next(line for line in vouched if line.startswith("buffer_holds"))
+    assert "6 of 8 clauses" in alone[0]
+    assert "not vouched for" in alone[0]
+    assert "8 h drill" in next(line for line in alone if line.startswith("no_loss"))
+
+
 def test_nothing_is_overwritten(fleetdrill, tmp_path):
     assert fleetdrill("init").returncode == 0
     assert_refused(fleetdrill("init"), 2, "File exists")

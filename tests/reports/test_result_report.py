@@ -142,6 +142,28 @@ def test_devices_that_never_recover_keep_the_curve_down(view, report_of, drill):
     assert spread["charts"][1]["lines"][0]["top"] == pytest.approx(0, abs=0.01)
 
 
+def test_a_channel_is_drawn_in_its_own_unit_with_a_hole_where_it_failed(view, drill, hostile):
+    channels = [{"name": "air"}, {"name": hostile, "unit": "%RH", "step": 0.5, "high": 90}]
+    failure = {"kind": "probe_failure", "at": "20m", "lasts": "30m", "probe": 1}
+    page = view(drill({"fleet.channels": channels, "faults.1": failure}))
+    listed = f"air (°C, allowed 2 to 8); {hostile} (%RH, allowed up to 90)"
+    assert listed in page["sections"]["What was tested"]["text"]
+    chart = story(page)["charts"][0]
+    assert chart["title"] == f"Channel {hostile}, in %RH: true against stored"
+    assert "not stored as taken" not in chart["legend"]
+    hole = chart["bands"][chart["legend"].index("probe failed")]
+    middle = (hole["from"] + hole["to"]) / 2
+    (limit,) = [line for line in chart["lines"] if line["from"] < middle < line["to"]]
+    low, high = (float(chart["y_ticks"][end]) for end in (0, -1))
+    assert low + limit["top"] * (high - low) == pytest.approx(90, abs=1)
+
+
+def test_a_probe_that_never_worked_still_gives_a_page(view, drill):
+    failure = {"kind": "probe_failure", "at": "0s", "lasts": "2h"}
+    chart = story(view(drill({"fleet.probes": 1, "faults.1": failure})))["charts"][0]
+    assert "probe failed" in chart["legend"]
+
+
 def test_names_stay_text(view, report_of, drill, hostile):
     page = view(report_of(drill({"groups": [{"name": hostile}, {"name": "vans"}]}, hostile)))
     assert page["title"] == hostile

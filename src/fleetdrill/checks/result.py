@@ -107,6 +107,10 @@ class Result(Struct, kw_only=True):
     customers: list[CustomerVerdict] = []
     problems: list[Problem] = []
 
+    def is_from_a_trial(self, clause: Clause) -> bool:
+        of_trials = (each for trial in self.trials for each in trial.clauses)
+        return any(each.tested_by and each.tested_by == clause.tested_by for each in of_trials)
+
     @property
     def saw_its_store(self) -> bool:
         """Not so for a drill of an outside backend that gave no export."""

@@ -43,7 +43,7 @@ def print_result(result: Result) -> None:
     title = escaped(f"  {result.name}: {about}{caveats}")
     console().print(Text.assemble(verdict_text(result.verdict), title), soft_wrap=True)
     console().print("", _clauses(result), sep="\n")
-    if details := [f"{c.name}: {c.detail}" for c in result.clauses if c.detail]:
+    if details := [_detail(clause, result) for clause in result.clauses if clause.detail]:
         print_lines("", *details)
     for table in (_groups(result), _customers(result)):
         if table.row_count:
@@ -66,6 +66,12 @@ def _clauses(result: Result) -> Table:
             clause.worst_device or "",
         )
     return table
+
+
+def _detail(clause: Clause, result: Result) -> str:
+    """The figures further down are the drill's, so a trial's must not pass for them."""
+    where = f" (in the {clause.tested_by})" if result.is_from_a_trial(clause) else ""
+    return f"{clause.name}: {clause.detail}{where}"
 
 
 def _not_passed(clauses: Sequence[Clause]) -> str:

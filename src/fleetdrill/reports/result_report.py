@@ -21,6 +21,10 @@ from fleetdrill.reports.provenance import inputs_section
 from fleetdrill.reports.spread import spread_section
 from fleetdrill.reports.story import start_of, story_section
 
+_OF_THE_DRILL = (
+    "These figures, and all that follows, are of the drill itself and not of its trials."
+)
+
 
 def write_report(outcome: Outcome, folder: Path) -> None:
     """Write report.html, junit.xml and each customer's page. A run's evidence is in the folder."""
@@ -52,7 +56,9 @@ def _page(outcome: Outcome, folder: RunFolder, most_rows: int | None) -> HtmlPag
         scope.untested_section(result),
         fleet.problems_section(result, most_rows),
         findings_section(result),
-        Section("Figures", figures=figures_of(asdict(result.metrics))),
+        Section(
+            "Figures", _OF_THE_DRILL if result.trials else "", figures_of(asdict(result.metrics))
+        ),
         spread_section([run]),
         over_time_section([run]),
         fleet.devices_section(outcome, most_rows),

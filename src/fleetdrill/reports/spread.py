@@ -108,8 +108,6 @@ def spread_section(runs: Sequence[RunRecord]) -> Section:
             rows += [_row(rule, *entry) for entry in waits]
     charts += _drain_charts(runs)
     intro = "" if charts else "No return from an outage was timed, so there is no recovery to show."
-    if charts and any(run.result.trials for run in runs):
-        intro = "The charts and figures are of the drill itself, and not of its trials."
     return Section(
         "The recovery",
         intro,

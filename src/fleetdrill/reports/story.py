@@ -54,12 +54,11 @@ def _worst_device(run: RunRecord) -> tuple[DeviceFigures, str]:
 
 def _not_shown(result: Result) -> list[str]:
     """The failures that only a trial can account for."""
-    trials = {clause.tested_by for trial in result.trials for clause in trial.clauses}
     return [
         f"The failure of {clause.name} that the contract's table gives is from the "
         f"{clause.tested_by}, which is not shown here."
         for clause in result.clauses
-        if clause.verdict == "fail" and clause.tested_by in trials
+        if clause.verdict == "fail" and result.is_from_a_trial(clause)
     ]
 
 
