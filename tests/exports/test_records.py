@@ -167,3 +167,32 @@ def test_a_fleet_gets_a_summary_with_its_worst_series(fleetdrill, tmp_path):
     assert "1 of 40 series had a reading outside 2 to 8 °C" in lines[0]
     listed = [line.split()[0] for line in lines if line.startswith("d")]
     assert (listed[0], len(listed)) == ("d37", 10)
+
+
+CHANNELS = """
+faults = [
+    {kind = "outage", at = "20m", lasts = "10m"},
+    {kind = "probe_failure", at = "5m", lasts = "10m", probe = 0},
+]
+sla.no_loss_for = "1h"
+fleet.devices = 1
+fleet.channels = [
+    {name = "freezer", low = -25, high = -15},
+    {name = "damp", unit = "%RH", step = 0.5, high = 70},
+]
+"""
+
+
+def test_a_run_and_its_store_know_their_channels(fleetdrill, tmp_path):
+    (tmp_path / "a.toml").write_text(CHANNELS)
+    fleetdrill("run", "a.toml", "--virtual", "--out", "run")
+    of_run, of_store = (
+        json.loads(fleetdrill("records", source, "--json").stdout)["series"]
+        for source in ("run", "sqlite:///run/store.sqlite")
+    )
+    assert of_run == of_store
+    assert [(s["name"], s["unit"], s["low"], s["high"], len(s["gaps"])) for s in of_run] == [
+        ("dev-000001/freezer", "C", -25, -15, 1),
+        ("dev-000001/damp", "%RH", None, 70, 0),
+    ]
+    assert [s["mean_kinetic_celsius"] is None for s in of_run] == [False, True]

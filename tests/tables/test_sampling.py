@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fleetdrill.tables.sampling import periods_s, steady_stretches
+from fleetdrill.tables.sampling import steady_stretches
 
 
 def stretches(steps):
@@ -33,7 +33,6 @@ def test_jitter_and_scattered_loss_change_no_rate():
     times = (times + rng.uniform(-3, 3, times.size))[rng.random(times.size) > 0.05]
     found = steady_stretches(np.diff(times))
     assert [each.period_s for each in found] == pytest.approx([60, 600], rel=0.02)
-    assert periods_s(found).size == times.size - 1
 
 
 def test_a_series_that_keeps_no_rate_is_one_stretch():

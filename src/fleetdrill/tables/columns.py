@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.errors import BadInput
-from fleetdrill.tables.arrays import Flags as Flags
-from fleetdrill.tables.arrays import Floats as Floats
-from fleetdrill.tables.arrays import Indexes as Indexes
+from fleetdrill.tables.arrays import Flags, Floats, Indexes
 from fleetdrill.tables.pages import CONTINUED, Page, cell_names, connect
 from fleetdrill.tables.sheets import Sheet
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from fleetdrill.errors import BadInput
 from fleetdrill.tables.dates import parse_stamp
-from fleetdrill.tables.options import NO_COLUMN, TableOptions
-from fleetdrill.tables.options import Needs as Needs
+from fleetdrill.tables.options import NO_COLUMN, Needs, TableOptions
 from fleetdrill.tables.pages import Row
 from fleetdrill.tables.quantities import is_unit, parse_figure, stated_unit, unit_in_name
 from fleetdrill.tables.roles import (

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,9 +30,6 @@ class Member:
     unit: str | None = None
     failed_rows: Indexes = field(default_factory=no_rows)  # those that hold an error code
     empty_rows: Indexes = field(default_factory=no_rows)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.probe, self.rows, self.values))
 
 
 @dataclass

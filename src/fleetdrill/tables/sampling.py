@@ -72,11 +72,6 @@ def steady_stretches(steps_s: Floats, least_steps: int = 5) -> list[Stretch]:
     ]
 
 
-def periods_s(stretches: list[Stretch]) -> Floats:
-    """The period in force at each step."""
-    return np.repeat([each.period_s for each in stretches], [e.end - e.first for e in stretches])
-
-
 def is_same_rate(steps_s: Floats, others_s: Floats | float) -> Flags:
     return (steps_s <= _SAME_RATE * others_s) & (others_s <= _SAME_RATE * steps_s)
 
