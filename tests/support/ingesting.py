@@ -5,6 +5,7 @@ import asyncio
 from traffic import LIMITS, START_S
 
 from fleetdrill.backend.backend import Backend, BackendConfig, Listeners
+from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.readings import device_history
 from fleetdrill.broker.memory import MemoryBroker
 from fleetdrill.drills.world.clock import DrillLoop
@@ -18,6 +19,7 @@ class Bench:
     def __init__(self, store, limits=LIMITS):
         self.store, self.limits = store, limits
         self.host_ahead_s = 0.0
+        self.capacity = Capacity()
         self.pages = []
         # For each device, the time and position of each ack.
         self.acks = {}
@@ -47,7 +49,7 @@ class Bench:
             self._task.cancel()
             await asyncio.wait([self._task])
         backend = Backend(
-            BackendConfig(Topics("fleet"), lambda _: self.limits),
+            BackendConfig(Topics("fleet"), lambda _: self.limits, capacity=self.capacity),
             self._broker,
             self.store,
             lambda: START_S + self.host_ahead_s + self._loop.time(),

@@ -100,4 +100,6 @@ def batch(*messages, device="dev-1", arrived_s=None):
             inbox.queue.append((0.0, device, "history", message))
         else:
             inbox.queue.append((0.0, device, "status", encode(message)))
-    return inbox.take(inf, inf)[0]
+    while inbox.queue or inbox.oldest_postponed_s < inf:
+        inbox.open_batch = inbox.take(inf, inf)[0]
+    return inbox.open_batch

@@ -134,7 +134,9 @@ class Backend:
 
     @property
     def lag_s(self) -> float:
-        return max(0.0, self._loop.time() - self.oldest_arrival_s)
+        """One device's flood is no lag, so it slows no other device's tempo."""
+        queued_s = self.relay.oldest_arrival_s if self.relay else inf
+        return max(0.0, self._loop.time() - min(self.writer.oldest_in_turn_s, queued_s))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -12,6 +12,8 @@ from fleetdrill.wire.channels import described
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, Live, LiveRun
 
+# Of one device. More can still page, but are not stored: their readings come again in blocks.
+MOST_STORED_A_SECOND = 200
 _PACK_DOUBLES = [struct.Struct(f"<{count}d").pack for count in range(MAX_CHANNELS + 1)]
 
 
@@ -30,7 +32,17 @@ def live_row(live: Live, readings: list[float], payload: bytes, now_s: float) ->
 class LiveIngest:
     """One device's."""
 
-    __slots__ = ("_alarms", "_device", "_faults", "_freshness", "_is_sighted", "_sync", "_width")
+    __slots__ = (
+        "_alarms",
+        "_count",
+        "_counted_from_s",
+        "_device",
+        "_faults",
+        "_freshness",
+        "_is_sighted",
+        "_sync",
+        "_width",
+    )
 
     def __init__(
         self, device: str, freshness: Freshness, alarms: AlarmEngine, faults: DeviceFaults
@@ -43,6 +55,7 @@ class LiveIngest:
         self._sync: tuple[int, int, Anchor | None] | None = None
         self._is_sighted = False
         self._width = 0
+        self._counted_from_s, self._count = 0.0, 0
 
     def take(
         self, live: Live, payload: bytes, limits: Limits, batch: Batch, loop_s: float, now_s: float
@@ -50,6 +63,11 @@ class LiveIngest:
         device, generation, anchor = self._device, live.generation, live.anchor
         readings, faults = live.readings, self._faults
         row = live_row(live, readings, payload, now_s)
+        if loop_s - self._counted_from_s >= 1:
+            self._counted_from_s, self._count = loop_s, 0
+        self._count += 1
+        if self._count > MOST_STORED_A_SECOND:
+            batch = Batch()
         batch.live.append((device, generation, row))
         arrived_s = row[4]
         if self._sync != (generation, live.boot, anchor):

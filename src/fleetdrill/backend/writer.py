@@ -77,17 +77,24 @@ class Writer:
     @property
     def oldest_own_arrival_s(self) -> float:
         """Leaves out what waits in a shared queue, which any writer can take."""
+        return min(self.oldest_in_turn_s, self._inbox.oldest_postponed_s)
+
+    @property
+    def oldest_in_turn_s(self) -> float:
+        """Also leaves out what a device sent beyond its share."""
         return min(self._writing_since_s, self._inbox.oldest_arrival_s)
 
     async def run(self, on_commit: Callable[[Acks, float], None]) -> None:
         """`on_commit` gets the acks earned, and the lag of the batch."""
         inbox, capacity, now_s = self._inbox, self._capacity, self._loop.time
         while True:
-            while (oldest_s := inbox.oldest_arrival_s) == inf:
+            while (oldest_s := inbox.oldest_arrival_s) == inf == inbox.oldest_postponed_s:
                 inbox.has_work.clear()
                 await inbox.has_work.wait()
+            if inbox.oldest_postponed_s < inf:
+                oldest_s = min(oldest_s, now_s())
             # On a fixed grid, when a message is committed does not depend on those before it.
-            if (gather_s := (oldest_s // BATCH_EVERY_S + 1) * BATCH_EVERY_S - now_s()) > 0:
+            elif (gather_s := (oldest_s // BATCH_EVERY_S + 1) * BATCH_EVERY_S - now_s()) > 0:
                 await asyncio.sleep(gather_s)
             self._writing_since_s = oldest_s
             budget_s = max(BATCH_EVERY_S, (now_s() - oldest_s) * BATCH_SHARE_OF_LAG)
