@@ -47,12 +47,21 @@ def test_a_run_exports_what_it_did_then(fleetdrill, tmp_path, options, name):
     assert (tmp_path / "run/store.sqlite").read_bytes() == stored
 
 
+def holds(now, then):
+    """Whether the settings are the same, but for keys that have been added since."""
+    if isinstance(then, dict):
+        return all(holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return all(holds(*pair) for pair in zip(now, then, strict=True))
+    return now == then
+
+
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_runs_scenario_plays_again_and_the_results_compare(fleetdrill, tmp_path):
     then = json.loads((tmp_path / "run/result.json").read_text())
     done = fleetdrill("run", "run/scenario.toml", "--virtual", "--json", "--out", "again")
     now = json.loads(done.stdout)
-    assert now["scenario"].items() >= then["scenario"].items()
+    assert holds(now["scenario"], then["scenario"])
     assert now["verdict"] == then["verdict"] == "pass"
     assert fleetdrill("compare", "run", "again").returncode == 0
 

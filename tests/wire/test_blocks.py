@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from msgspec.structs import replace
 
 from fleetdrill.wire.blocks import (
     MAX_READINGS,
@@ -17,14 +18,16 @@ from fleetdrill.wire.blocks import (
     block_values,
     decode_block,
     encode_binary,
+    encode_json,
 )
 from fleetdrill.wire.crc import with_crc
 from fleetdrill.wire.messages import Anchor, WireError
 from fleetdrill.wire.packing import count_bounds, pack, unpack
 
 SPEC = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
-EXAMPLE = bytes.fromhex(
-    "".join(line[:46] for line in re.search(r"```text\n(.*?)```", SPEC, re.S)[1].splitlines())
+EXAMPLE, EXAMPLE_2 = (
+    bytes.fromhex("".join(line[:46] for line in text.splitlines()))
+    for text in re.findall(r"```text\n(.*?)```", SPEC, re.S)
 )
 
 
@@ -59,6 +62,23 @@ def test_the_worked_example_is_what_the_codec_writes_and_reads():
     block = decode_block(EXAMPLE)
     assert block.anchors == (anchor,)
     assert block_values([block]).tolist() == [count / 16 for row in counts for count in row]
+
+
+def test_version_2_has_a_step_for_each_channel_and_failed_probes():
+    binary = decode_block(EXAMPLE_2)
+    assert encode_binary(binary) == EXAMPLE_2
+    record = encode_json(replace(binary, packed=b"", counts=(64, 455, -32768, 456)))
+    assert b'"t":[[1,16],[1,10]]' in record
+    values = block_values([binary, decode_block(record)])
+    np.testing.assert_array_equal(values, [4, 45.5, np.nan, 45.6] * 2)
+    for payload in (
+        record.replace(b",[1,10]", b""),
+        record.replace(b"[1,10]", b"[0,10]"),
+        record.replace(b'"v":2', b'"v":1'),
+        with_crc(EXAMPLE_2[:43] + bytes(2) + EXAMPLE_2[45:-4]),
+    ):
+        with pytest.raises(WireError):
+            decode_block(payload)
 
 
 def test_the_test_vectors_hold():
@@ -118,9 +138,13 @@ def test_a_few_bytes_cannot_claim_millions_of_readings():
         decode_block(with_crc(bomb))
 
 
-@given(st.lists(st.tuples(st.integers(0, len(EXAMPLE) - 5), st.integers(0, 255))), st.binary())
-def test_whatever_passes_the_crc_decodes_whole_or_is_refused(changes, tail):
-    data = bytearray(EXAMPLE[:-4] + tail)
+@given(
+    st.lists(st.tuples(st.integers(0, len(EXAMPLE) - 5), st.integers(0, 255))),
+    st.binary(),
+    st.sampled_from([EXAMPLE, EXAMPLE_2]),
+)
+def test_whatever_passes_the_crc_decodes_whole_or_is_refused(changes, tail, example):
+    data = bytearray(example[:-4] + tail)
     for at, byte in changes:
         data[at] = byte
     with suppress(WireError):

@@ -56,8 +56,9 @@ SELECT fleet, device, generation, first_sequence, end_sequence, cause, lost_bloc
             AND (r.boot, r.sample) = (beyond.boot, beyond.first_sample)) AS before
 FROM gaps JOIN streams USING (stream)
 CROSS JOIN LATERAL (
-    SELECT end_sequence - first_sequence - count(*) AS lost_blocks FROM blocks AS b
-    WHERE b.stream = gaps.stream AND sequence >= first_sequence AND sequence < end_sequence
+    SELECT end_sequence - greatest(first_sequence, pruned_end) - count(*) AS lost_blocks
+    FROM blocks AS b WHERE b.stream = gaps.stream AND sequence < end_sequence
+        AND sequence >= greatest(first_sequence, pruned_end)
 ) AS counted
 LEFT JOIN LATERAL (
     SELECT * FROM block_spans AS s WHERE s.stream = gaps.stream AND sequence < first_sequence
