@@ -70,7 +70,7 @@ def read_columns(
     shapes: list[Indexes] = [np.empty(0, np.uint8)]
     growing = [_GrowingColumn(index) for index in range(len(requests))]
     parts = [_parts_sql(index, request) for index, request in enumerate(requests)]
-    selection = ", ".join([*parts, _shape_sql(width)])
+    selection = ", ".join([*parts, _shape_sql(width, requests)])
     in_hand: deque[Future[list[_Arrays]]] = deque()
 
     def take_oldest() -> None:
@@ -179,9 +179,10 @@ def _parts_sql(index: int, request: Request) -> str:
     )
 
 
-def _shape_sql(width: int) -> str:
-    cells = cell_names(width)
-    spare = ", ".join(cells[width:])
+def _shape_sql(width: int, requests: Sequence[Request]) -> str:
+    """It looks at no other column than it must, because DuckDB then skips their cells."""
+    spare = ", ".join(cell_names(width)[width:])
+    cells = ["c0", *(f"c{position}" for request in requests for position in request.cells)]
     return (
         f"(CASE WHEN coalesce({spare}) IS NOT NULL AND trim(concat({spare})) <> ''"
         f" THEN {Shape.TOO_LONG:d}"
