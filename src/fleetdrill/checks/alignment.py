@@ -16,8 +16,6 @@ from fleetdrill.checks.alignment_slots import NO_READING, Boot, Side, Slots
 from fleetdrill.checks.alignment_strays import place_strays
 from fleetdrill.checks.comparison import are_same
 from fleetdrill.checks.evidence import (
-    HELD,
-    IN_RAM,
     NO_ROWS,
     NO_SAMPLE,
     Flags,
@@ -26,9 +24,14 @@ from fleetdrill.checks.evidence import (
     Rows,
 )
 from fleetdrill.checks.truth import DeviceTruth
+from fleetdrill.wire.notes import HELD, IN_RAM
 
 # Numbers that name this share of the rows rightly are the device's own.
 _MOSTLY = 0.75
+# In place of a reading: the row was taken after the drill's end, and is not judged.
+_LATER = -2
+# No drill waits longer than this for its last readings.
+_LONGEST_RUN_ON_S = 30 * 86400
 
 
 class ChannelRows(NamedTuple):
@@ -77,7 +80,7 @@ def align(
     for number, rows in channels.items():
         reading, is_displaced = placed.get(number) or _Placed(np.full(len(rows.values), NO_READING))
         if is_displaced is not None:
-            errors_s = np.abs(rows.stated_s - device.times_s[reading])
+            errors_s = np.abs(rows.stated_s - device.times_s[reading.clip(0)])
             is_displaced = is_displaced & _could_be_copies(errors_s, rows.bound_s, time_limit_s)
             displaced += int(is_displaced.sum())
         part = Rows(
@@ -85,7 +88,7 @@ def align(
             rows.bound_s, rows.arrived_s, rows.numbers,
             np.zeros(len(reading), bool) if is_displaced is None else is_displaced,
         )  # fmt: skip
-        parts.append(device.without_empty_rows(part, number))
+        parts.append(device.judged(part, number))
     doubt = (
         f"{truth.device} has rows out of step with its clock; "
         "only sample numbers can tell them from copies that hide a loss"
@@ -105,6 +108,7 @@ class _Device:
 
     def __init__(self, truth: DeviceTruth, tolerance: float) -> None:
         self._truth, self._tolerance = truth, tolerance
+        self._runs_on = truth.cut_off_s is not None
         edges = list(accumulate((len(boot.counts) for boot in truth.boots), initial=0))
         self._boots = [
             Boot(first, end, boot.period_s)
@@ -126,14 +130,17 @@ class _Device:
         if not channels or any(rows.sample is None for rows in channels.values()):
             return False
 
-        def share(shift: int) -> float:
-            right = sum(
-                np.any([self._named_rightly(n, rows, b, shift) for b in self._boots], axis=0).sum()
-                for n, rows in channels.items()
-            )
-            return float(right / sum(len(rows.values) for rows in channels.values()))
+        count = sum(len(rows.values) for rows in channels.values())
+        right = self._right_in_some_boot(channels)
+        return right == count or right >= max(
+            _MOSTLY * count, self._right_in_some_boot(channels, -1)
+        )
 
-        return (own := share(0)) == 1 or own >= max(_MOSTLY, share(-1))
+    def _right_in_some_boot(self, channels: Mapping[int, ChannelRows], shift: int = 0) -> int:
+        return sum(
+            int(np.any([self._named_rightly(n, rows, b, shift) for b in self._boots], axis=0).sum())
+            for n, rows in channels.items()
+        )
 
     def by_number(self, channels: Mapping[int, ChannelRows]) -> dict[int, _Placed] | None:
         """None if the rows do not tell which boot each is from."""
@@ -145,7 +152,8 @@ class _Device:
         for number, rows in channels.items():
             first, end = edges[boot_of[number]].T
             reading = first + rows.sample
-            placed[number] = _Placed(np.where(reading < end, reading, NO_READING))
+            beyond = np.where(self._runs_on & (end == len(self.times_s)), _LATER, NO_READING)
+            placed[number] = _Placed(np.where(reading < end, reading, beyond))
         return placed
 
     def _boots_of(self, channels: Mapping[int, ChannelRows]) -> dict[int, Indices] | None:
@@ -170,12 +178,8 @@ class _Device:
             boot_of[code] = np.lexsort((off_s[code], -right[code], is_taken))[0]
             is_taken[boot_of[code]] = True
         # One code for several boots fits many rows badly that another boot fits well.
-        could_be_right = sum(
-            np.any([self._named_rightly(n, rows, b) for b in self._boots], axis=0).sum()
-            for n, rows in channels.items()
-        )
         if len(codes) < len(self._boots) and (
-            right[np.arange(len(codes)), boot_of].sum() < could_be_right
+            right[np.arange(len(codes)), boot_of].sum() < self._right_in_some_boot(channels)
             or any(_has_repeats(places[n], rows) for n, rows in channels.items())
         ):
             return None
@@ -211,7 +215,11 @@ class _Device:
             is_displaced = None
             if (reading == NO_READING).any():
                 step = self._truth.channels[number].step
-                is_displaced = place_strays(slots, own_s, reading, step, self._gone(number))
+                after_s = slots.rows.times_s - own_s[-1]
+                is_later = self._runs_on & (after_s > slots.half_s) & (after_s < _LONGEST_RUN_ON_S)
+                gone = self._gone(number)
+                is_displaced = place_strays(slots, own_s, reading, step, gone, is_later)
+                reading[is_later & (reading == NO_READING)] = _LATER
                 is_displaced[order] = is_displaced & (not is_numbered)
             reading[order] = reading.copy()
             placed[number] = _Placed(reading, is_displaced)
@@ -225,15 +233,16 @@ class _Device:
                 of_boot[note.first_cell : note.end_cell] = note.cause in (HELD, IN_RAM)
         return is_gone[number :: len(self._values)]
 
-    def without_empty_rows(self, rows: Rows, number: int) -> Rows:
+    def judged(self, rows: Rows, number: int) -> Rows:
         """A row with no value counts only where the probe really failed."""
         assert rows.values is not None
-        if not (is_empty := np.isnan(rows.values[:, 0])).any():
+        is_left_out = np.isnan(rows.values[:, 0]) | (rows.sample == _LATER)
+        if not is_left_out.any():
             return rows
-        (placed,) = (is_empty & (rows.sample != NO_READING)).nonzero()
+        (placed,) = (is_left_out & (rows.sample >= 0)).nonzero()
         if len(placed):
-            is_empty[placed] = ~np.isnan(self._values[number][rows.sample[placed]])
-        return rows.at(~is_empty)
+            is_left_out[placed] = ~np.isnan(self._values[number][rows.sample[placed]])
+        return rows.at(~is_left_out)
 
     def by_boot(self, parts: Sequence[Rows]) -> list[Rows]:
         """The first boot also gets the rows that match nothing."""

@@ -41,19 +41,22 @@ class _Follower:
     def __init__(self, slots: Slots) -> None:
         self._slots, self._true, self._rows = slots, slots.true, slots.rows
         self.expected_s = self._true.times_s.copy()
+        self._due_s = self.expected_s.copy()
         self._row_of = np.full(len(self.expected_s), NO_ROW)
-        # Rows that no earlier boot has taken.
-        self._is_usable = np.ones(len(self._rows.times_s), bool)
+        # Rows that no earlier boot has taken, and those of them that this boot may take.
+        self._is_left = self._is_usable = np.ones(len(self._rows.times_s), bool)
         self._at_true_time = nearest(self._true.times_s, self._rows.times_s)
         off_s = np.abs(self._true.times_s[self._at_true_time] - self._rows.times_s)
         self._fits_true_time = (off_s <= slots.half_s) & slots.agree(
             self._at_true_time, np.arange(len(off_s))
         )
+        self._is_on_time = self._fits_true_time & (off_s <= slots.half_s / 8)
 
     def follow(self, boot: Boot) -> None:
         at, stride, fruitless = boot.first, _LOOKAHEAD, 0
         if at == boot.end:
             return
+        self._is_usable = self._is_left & ~(self._is_on_time & (self._at_true_time >= boot.end))
         clock = self._true_clock(boot, at)
         clock = self._better_clock(boot, at, clock) or clock
         while at < boot.end:
@@ -73,8 +76,13 @@ class _Follower:
                 stride = min(max(stride, 2 * count), _LONGEST_STRIDE)
             clock = self._accept(readings[:count], rows[:count], clock)
             at += count
+        # A lone row among missing ones may fit by chance, so a later boot can still claim it.
+        is_held = np.pad(self._row_of[boot.first : boot.end] != NO_ROW, 1)
+        is_lone = is_held[1:-1] & ~is_held[2:] & ~is_held[:-2]
+        lone = boot.first + is_lone.nonzero()[0]
+        self.expected_s[lone], self._row_of[lone] = self._due_s[lone], NO_ROW
         own = self._row_of[boot.first : boot.end]
-        self._is_usable[own[own != NO_ROW]] = False
+        self._is_left[own[own != NO_ROW]] = False
 
     def _true_clock(self, boot: Boot, at: int) -> _Clock:
         return _Clock(at, float(self._true.times_s[at]), boot.period_s)
@@ -85,7 +93,7 @@ class _Follower:
     def _accept(self, readings: Indices, rows: Indices, clock: _Clock) -> _Clock:
         """Returns the clock, set by the last of these rows."""
         is_found, due_s = rows != NO_ROW, clock.times_s(readings)
-        self._row_of[readings] = rows
+        self._row_of[readings], self._due_s[readings] = rows, due_s
         self.expected_s[readings] = stated_s = np.where(is_found, self._rows.times_s[rows], due_s)
         if len(ahead_s := np.sort((stated_s - due_s)[is_found][-5:])) < 3:
             return clock

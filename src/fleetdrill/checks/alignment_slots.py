@@ -71,14 +71,19 @@ class Slots(NamedTuple):
     def fill(self, expected_s: Floats) -> Indices:
         """For each row, the reading whose slot it fills. No reading gets two rows."""
         reading_of = np.full(len(self.rows.times_s), NO_READING)
-        for first, end, _ in self.boots:
-            readings = np.arange(first, end)
-            while len(readings):
-                rows, _ = self.look_up(readings, expected_s[readings], reading_of == NO_READING)
-                readings, rows = readings[rows != NO_ROW], rows[rows != NO_ROW]
-                reading_of[rows] = readings
-                # Where a clock stepped back, two slots overlap and may want the same row.
-                readings = readings[reading_of[rows] != readings]
+        readings = np.arange(len(expected_s))
+        while len(readings):
+            rows, _ = self.look_up(readings, expected_s[readings], reading_of == NO_READING)
+            readings, rows = readings[rows != NO_ROW], rows[rows != NO_ROW]
+            reading_of[rows] = readings
+            if (reading_of[rows] != readings).any():
+                # Slots overlap at a reboot, or where a clock stepped back. The nearest one wins.
+                ranked = np.abs(self.rows.times_s[rows] - expected_s[readings]).argsort(
+                    kind="stable"
+                )
+                wanted, first = np.unique(rows[ranked], return_index=True)
+                reading_of[wanted] = readings[ranked[first]]
+            readings = readings[reading_of[rows] != readings]
         return reading_of
 
 

@@ -11,11 +11,17 @@ _BATCH_ROWS = 5
 
 
 def place_strays(
-    slots: Slots, expected_s: Floats, reading_of: Indices, step: float, is_gone: Flags
+    slots: Slots,
+    expected_s: Floats,
+    reading_of: Indices,
+    step: float,
+    is_gone: Flags,
+    is_later: Flags,
 ) -> Flags:
     """Completes `reading_of`, and flags the rows that were found only by their content.
 
-    `is_gone` flags the readings that, by the firmware's word, never left the device.
+    `is_gone` flags the readings that, by the firmware's word, never left the device, and
+    `is_later` the rows whose times say that they were taken after the last reading.
     """
     is_displaced = np.zeros(len(reading_of), bool)
     (strays,) = (reading_of == NO_READING).nonzero()
@@ -24,7 +30,11 @@ def place_strays(
     copies = _in_slots(slots, expected_s, strays, (~is_free).nonzero()[0])
     is_copy = slots.agree(copies[1], copies[0])
     copies = copies[0][is_copy], copies[1][is_copy]
-    strays = strays[~_are_twins(slots, reading_of)[strays] & ~np.isnan(slots.rows.values[strays])]
+    times_s, values, samples = slots.rows
+    in_batch = times_s.searchsorted(times_s, "right") - times_s.searchsorted(times_s) >= _BATCH_ROWS
+    is_settled = is_later & ~in_batch | np.isnan(values)
+    is_settled |= _are_twins(slots, reading_of) & ~(in_batch & (samples is None))
+    strays = strays[~is_settled[strays]]
 
     def by_content() -> Pairs:
         rows, free = strays[reading_of[strays] == NO_READING], is_free.nonzero()[0]
@@ -69,9 +79,8 @@ def _are_twins(slots: Slots, reading_of: Indices) -> Flags:
     keys = (values, times_s) if samples is None else (samples, values, times_s)
     order = np.lexsort((reading_of == NO_READING, *keys))
     is_twin = np.zeros(len(order), bool)
-    is_twin[order[1:]] = np.all([np.diff(key[order]) == 0 for key in keys], axis=0)
-    alike = times_s.searchsorted(times_s, "right") - times_s.searchsorted(times_s)
-    return is_twin if samples is not None else is_twin & (alike < _BATCH_ROWS)
+    is_twin[order[1:]] = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+    return is_twin
 
 
 def _by_content(slots: Slots, rows: Indices, readings: Indices, step: float) -> Pairs:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.wire.excursions import Limits
+from fleetdrill.wire.notes import Note
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -22,8 +23,6 @@ Span = tuple[float, float]
 
 # The `sample` of a row that stands for no reading.
 NO_SAMPLE = -1
-# Two causes in a note that are not loss.
-HELD, IN_RAM = "held", "in RAM"
 
 
 class Fact(Flag):
@@ -56,14 +55,6 @@ class Rows(NamedTuple):
 
 
 NO_ROWS = Rows(np.empty(0, np.int64), np.empty(0, np.int64), None, None, None, None)
-
-
-class Note(NamedTuple):
-    """A firmware's word on some missing readings. A cell is `sample * channels + channel`."""
-
-    first_cell: int
-    end_cell: int
-    cause: str
 
 
 @dataclass

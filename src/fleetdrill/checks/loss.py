@@ -6,7 +6,8 @@ import numpy as np
 
 from fleetdrill.checks.comparison import Comparison
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.evidence import HELD, IN_RAM, Evidence, Flags, Indices, Series
+from fleetdrill.checks.evidence import Evidence, Flags, Indices, Series
+from fleetdrill.wire.notes import HELD, IN_RAM
 
 
 class Fates(NamedTuple):

@@ -11,11 +11,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetdrill.checks.evidence import IN_RAM, Evidence, Fact, Floats, Note, Rows, Series, Span
+from fleetdrill.checks.evidence import Evidence, Fact, Floats, Rows, Series, Span
 from fleetdrill.errors import BadInput
 from fleetdrill.units import parse_duration
 from fleetdrill.wire.channels import Channel, Step, numbered_probes, values_of
 from fleetdrill.wire.excursions import Limits
+from fleetdrill.wire.notes import IN_RAM, Note
 
 FORMAT = 2
 

@@ -27,7 +27,7 @@ from fleetdrill.units import iso_time
 _OPTIONAL = ("channel", "received", "sequence", "generation", "boot", "error", "unit")
 # Coarser than the digits that a store drops, and finer than any sensor.
 _USUAL_TOLERANCE = 1e-4
-_OF_THE_RUN = ("run_id", "seed", "transport", "scenario", "files", "program", "slip_s")
+_OF_THE_RUN = ("run_id", "seed", "transport", "scenario", "files", "program")
 _FINDING_KINDS = {"lost": "missing", "pending": "missing", "duplicated": "doubled"}
 
 
@@ -196,10 +196,11 @@ class Audit:
         run, contract = self._run, self._contract
         trials = trials_under(contract, run, self._own_contract)
         is_outside = "outside" in run.scenario
+        caveats = [outage_caveat(judge.figures, contract)] if is_outside or not trials else []
         result = judge.result(
             groups,
             trials,
-            [outage_caveat(judge.figures, contract)] if is_outside or not trials else [],
+            caveats if trials else [*caveats, "no trials vouch for the contract"],
             kind="audit",
             name=export.input.name if export else run.name,
             notes=notes,
@@ -209,6 +210,7 @@ class Audit:
             **{key: getattr(run, key) for key in _OF_THE_RUN},
         )
         result.findings = list(map(_in_words_of_an_export, result.findings))
+        result.metrics.duration_s = run.metrics.duration_s
         if is_outside:
             add_load(result, run, contract, judge)
         return result

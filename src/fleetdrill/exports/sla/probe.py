@@ -6,7 +6,7 @@ from math import ceil, inf
 import numpy as np
 
 from fleetdrill.checks.contract import Contract
-from fleetdrill.checks.evidence import Floats, Indices, Note, Rows, Series, Span
+from fleetdrill.checks.evidence import Floats, Indices, Rows, Series, Span
 from fleetdrill.checks.recovery import live_within_s
 from fleetdrill.exports.sla.numbers import Numbering
 from fleetdrill.exports.sla.timeline import Doubt, Stated, build_timeline
@@ -14,6 +14,7 @@ from fleetdrill.tables.arrays import Indexes
 from fleetdrill.tables.readings import Export, Member
 from fleetdrill.tables.sampling import GAP_PERIODS
 from fleetdrill.tables.zones import show_time
+from fleetdrill.wire.notes import Note
 
 # How long a probe may trail the rest of the fleet at the export's end: one block in transit.
 _TRAILING_S = 16 * 60

@@ -158,6 +158,11 @@ class _Steps:
     def _of_steady(self, periods: Periods, clock_error_s: float) -> tuple[Floats, Flags]:
         beats = count_beats(self._steps_s, periods.period_s, self._is_unchanged, clock_error_s)
         has_room, skipped = beats.missing > 0, self._skipped
+        if self._restarts.any():
+            # A reboot starts a new beat, so its first row may come soon after the last.
+            is_at_restart = np.append(self._restarts, False) | np.append(False, self._restarts)
+            beats.may_be_copy[is_at_restart & beats.is_copy] = True
+            beats.is_copy[is_at_restart] = False
         self._doubt(
             periods.may_be_copied | beats.may_be_copy[1:] | beats.may_be_copy[:-1],
             "has rows between its beats after {when}, which may be events or copies",
