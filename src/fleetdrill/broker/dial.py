@@ -6,15 +6,18 @@ import ipaddress
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from paho.mqtt.client import WebsocketConnectionError, _WebsocketWrapper
+from typing import Any, TypeVar
 
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.stream import Stream
+from fleetdrill.broker.websocket import WebSocket
 from fleetdrill.errors import BadInput
+
+_SWITCHING = b"HTTP/1.1 101"
+_Result = TypeVar("_Result")
 
 
 def tls_context(
@@ -45,7 +48,7 @@ async def dial(address: BrokerAddress, tls: ssl.SSLContext | None) -> Stream:
                 sock, server_hostname=address.host, do_handshake_on_connect=False
             )
             await _shake_hands(sock)
-        return Stream(sock, await _upgrade(sock, address) if address.uses_websocket else sock)
+        return Stream(sock, await _upgrade(sock, address) if address.uses_websocket else None)
     except BaseException:
         sock.close()
         raise
@@ -62,8 +65,6 @@ def explain(error: OSError) -> str:
         if "alert" in reason and ("certificate" in reason or "unknown ca" in reason):
             return f"it wants a client certificate that it trusts ({reason})"
         return f"TLS failed ({reason})"
-    if isinstance(error, WebsocketConnectionError):
-        return "it is not an MQTT WebSocket server, or the path is wrong"
     if error.errno == errno.EMFILE:
         return "too many open files; raise the hard limit (ulimit -Hn)"
     return os.strerror(error.errno).lower() if error.errno else str(error)
@@ -98,18 +99,17 @@ async def _resolve(address: BrokerAddress) -> list[Any]:
     return socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
 
 
-async def _shake_hands(sock: ssl.SSLSocket) -> None:
+async def _when_ready(sock: socket.socket, call: Callable[[], _Result]) -> _Result:
+    """asyncio's own calls refuse a TLS socket."""
     loop = asyncio.get_running_loop()
     while True:
         ready = asyncio.Event()
         try:
-            return sock.do_handshake()
-        except ssl.SSLWantReadError:
+            return call()
+        except (ssl.SSLWantReadError, BlockingIOError):
             loop.add_reader(sock.fileno(), ready.set)
         except ssl.SSLWantWriteError:
             loop.add_writer(sock.fileno(), ready.set)
-        except (ConnectionError, ssl.SSLEOFError):
-            raise OSError("it hung up on the TLS handshake; is this its TLS port?") from None
         try:
             await ready.wait()
         finally:
@@ -117,15 +117,24 @@ async def _shake_hands(sock: ssl.SSLSocket) -> None:
             loop.remove_writer(sock.fileno())
 
 
-async def _upgrade(sock: socket.socket, address: BrokerAddress) -> _WebsocketWrapper:
-    """paho's WebSocket handshake blocks, so it alone runs on a worker thread."""
-    sock.setblocking(True)
-    arguments = (sock, address.url_host, address.port, address.uses_tls, address.path, None)
+async def _shake_hands(sock: ssl.SSLSocket) -> None:
     try:
-        framed = await asyncio.to_thread(_WebsocketWrapper, *arguments)
-    except asyncio.CancelledError:
-        with suppress(OSError):
-            sock.shutdown(socket.SHUT_RDWR)  # wakes the thread
-        raise
-    sock.setblocking(False)
-    return framed
+        await _when_ready(sock, sock.do_handshake)
+    except (ConnectionError, ssl.SSLEOFError):
+        raise OSError("it hung up on the TLS handshake; is this its TLS port?") from None
+
+
+async def _upgrade(sock: socket.socket, address: BrokerAddress) -> WebSocket:
+    websocket = WebSocket(address)
+    sock.sendall(websocket.wrap())  # a new socket has room for it
+    answer = b""
+    with suppress(ConnectionError):
+        # Any other answer is a refusal, and waiting for its end could take for ever.
+        while websocket.is_connecting and _SWITCHING.startswith(answer[: len(_SWITCHING)]):
+            if not (data := await _when_ready(sock, lambda: sock.recv(2**16))):
+                break
+            websocket.unwrap(data)
+            answer += data
+    if not websocket.is_open:
+        raise OSError("it is not an MQTT WebSocket server, or the path is wrong")
+    return websocket

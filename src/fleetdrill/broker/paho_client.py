@@ -14,6 +14,9 @@ from typing import Any
 from paho.mqtt import _packet
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import VariableByteIntegers
+from paho.mqtt.reasoncodes import ReasonCode
 
 from fleetdrill.broker.stream import Stream
 from fleetdrill.broker.transport import Callback, OnMessage
@@ -109,12 +112,17 @@ class StreamClient(Client):
 
     def _handle_publish(self) -> MQTTErrorCode:
         packet = self._in_packet
-        message = _packet.decode_publish(packet["command"], packet["packet"], self._protocol)
+        # No property is used, and paho refuses some that MQTT allows, such as one with U+FEFF.
+        message = _packet.decode_publish(packet["command"], packet["packet"], MQTTv311)
+        payload = message.payload
+        if self._protocol == MQTTv5:
+            size_bytes, header_bytes = VariableByteIntegers.decode(payload)  # type: ignore[no-untyped-call]
+            payload = payload[header_bytes + size_bytes :]
         if message.qos > 1:  # more than any subscription asked for
             return MQTTErrorCode.MQTT_ERR_PROTOCOL
         if message.qos:
             self._send_puback(message.mid)
-        self._deliver(message.topic.decode(errors="replace"), bytes(message.payload))
+        self._deliver(message.topic.decode(errors="replace"), bytes(payload))
         return _SUCCESS
 
     def _handle_pubackcomp(self, cmd: str) -> MQTTErrorCode:
@@ -123,7 +131,7 @@ class StreamClient(Client):
         if self.held and len(self._unacknowledged) < self.window:
             self.send(*self.held.popleft())
         if len(body) != 2:
-            reason = _packet.decode_puback(self._in_packet["command"], body, self._protocol).reason
+            reason = ReasonCode(PacketTypes.PUBACK, identifier=body[2])
             if reason.is_failure:
                 if not self._warned_of_refusal:
                     _log.warning("the broker refused a message: %s", reason)

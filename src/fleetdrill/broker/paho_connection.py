@@ -12,9 +12,11 @@ from fleetdrill.broker.credentials import Credentials
 from fleetdrill.broker.dial import explain
 from fleetdrill.broker.paho_client import MAX_IN_FLIGHT, StreamClient
 from fleetdrill.broker.stream import Stream
-from fleetdrill.broker.transport import BrokerError, Callback, OnMessage, Will
+from fleetdrill.broker.transport import BrokerError, BrokerLimit, Callback, OnMessage, Will
 
 _LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
+_LIMITS = ("MaximumQoS", "RetainAvailable", "MaximumPacketSize")
+_PUBLISH_FIELDS_BYTES = 5  # the topic's length, the packet's id, and an empty list of properties
 _CONNECT_ID = 0  # no packet has this id, so it can stand for the CONNACK among the replies
 
 
@@ -34,6 +36,7 @@ class PahoConnection:
         self._on_message = on_message
         self._on_lost = on_lost
         self._timeout_s = timeout_s
+        self._limits: dict[str, int] = {}
         self._open = False
         self._say_goodbye = False
         self._leaving_since_s: float | None = None
@@ -68,14 +71,39 @@ class PahoConnection:
         self, topic: str, payload: bytes, on_puback: Callback | None = None, retain: bool = False
     ) -> None:
         if self._open:
-            self._client.send(topic.encode(), payload, on_puback, retain)
+            name = topic.encode()
+            if self._limits:
+                self._check_limits(len(name) + len(payload), retain)
+            self._client.send(name, payload, on_puback, retain)
 
-    async def subscribe(self, *filters: str) -> None:
+    def _check_limits(self, size_bytes: int, retain: bool) -> None:
+        size_bytes += _PUBLISH_FIELDS_BYTES
+        size_bytes += 1 + (size_bytes.bit_length() + 6) // 7  # the type, and the length in base 128
+        most_bytes = self._limits.get("MaximumPacketSize", size_bytes)
+        if self._limits.get("MaximumQoS") == 0:
+            limit = "supports only QoS 0 (Maximum QoS), and fleetdrill needs QoS 1"
+        elif retain and self._limits.get("RetainAvailable") == 0:
+            limit = "keeps no retained messages (Retain Available), and the tempo needs one"
+        elif size_bytes > most_bytes:
+            limit = (
+                f"takes packets of up to {most_bytes:,} bytes (Maximum Packet Size), "
+                f"and one has {size_bytes:,}"
+            )
+        else:
+            return
+        raise BrokerLimit(f"the broker at {self._address} {limit}")
+
+    @property
+    def most_packet_bytes(self) -> int | None:
+        """Only an MQTT 5 broker says."""
+        return self._limits.get("MaximumPacketSize")
+
+    async def subscribe(self, *filters: str, qos: int = 1) -> None:
         if not self._open:
             raise BrokerError("the connection is closed")
         if not filters:
             return
-        _, packet_id = self._client.subscribe([(topic_filter, 1) for topic_filter in filters])
+        _, packet_id = self._client.subscribe([(topic_filter, qos) for topic_filter in filters])
         assert packet_id is not None
         try:
             async with asyncio.timeout(self._timeout_s):
@@ -146,6 +174,9 @@ class PahoConnection:
     def _on_connack(self, _: Any, __: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         receive_maximum = getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT)
         self._client.window = min(receive_maximum, MAX_IN_FLIGHT)
+        self._limits = {
+            key: getattr(properties, key) for key in _LIMITS if hasattr(properties, key)
+        }
         self._answer(_CONNECT_ID, [reason])
 
     def _on_suback(

@@ -4,27 +4,20 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Protocol
+
+from fleetdrill.broker.websocket import WebSocket
 
 _READ_SIZE_BYTES = 65_536
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-class Channel(Protocol):
-    """The socket itself, or WebSocket framing over it."""
-
-    def recv(self, size_bytes: int, /) -> bytes: ...
-
-    def send(self, data: bytearray, /) -> int: ...
-
-
 class Stream:
-    def __init__(self, sock: socket.socket, channel: Channel) -> None:
+    def __init__(self, sock: socket.socket, websocket: WebSocket | None) -> None:
         self._loop = asyncio.get_running_loop()
         self._sock = sock
         self._descriptor = sock.fileno()
-        self._channel = channel
+        self._websocket = websocket
         self._outbox = bytearray()
         self._corked = False
         self._awaiting_room = False
@@ -41,7 +34,7 @@ class Stream:
     def write(self, data: bytes | bytearray) -> None:
         if self._finishing or self._closed:
             return
-        self._outbox += data
+        self._outbox += self._websocket.wrap(data) if self._websocket else data
         if not (self._corked or self._awaiting_room):
             self._flush()
 
@@ -66,21 +59,25 @@ class Stream:
 
     def _read(self) -> None:
         try:
-            data = self._channel.recv(_READ_SIZE_BYTES)
+            data = self._sock.recv(_READ_SIZE_BYTES)
         except _NOT_READY:
             data = None
         except OSError as error:
             return self.close(error)
         if data == b"":
             return self.close()
+        websocket = None if self._finishing else self._websocket
+        if data and websocket:
+            data = websocket.unwrap(data)
+            self._outbox += websocket.wrap()
         if data and not self._finishing:
             self._corked = True  # the replies to one read leave in one write
             try:
                 self._on_data(data)
             finally:
                 self._corked = False
-        if self._closed:
-            return
+        if self._closed or (websocket and not websocket.is_open):
+            return self.close()
         if self._outbox:
             self._flush()
         elif _QUICKACK:
@@ -99,9 +96,8 @@ class Stream:
         outbox = self._outbox
         try:
             while outbox:
-                del outbox[: self._channel.send(outbox)]
+                del outbox[: self._sock.send(outbox)]
             if self._finishing:
-                self._channel = self._sock  # all that arrives from here on is discarded
                 self._sock.shutdown(socket.SHUT_WR)
         except _NOT_READY:
             pass

@@ -13,6 +13,10 @@ class BrokerError(CouldNotRun):
     """The broker could not be reached, refused, or went away in mid-request."""
 
 
+class BrokerLimit(CouldNotRun):
+    """The broker says that it cannot do what is asked of it, so trying again is no use."""
+
+
 class Will(NamedTuple):
     topic: str
     payload: bytes
@@ -22,7 +26,10 @@ class Connection(Protocol):
     def publish(
         self, topic: str, payload: bytes, on_puback: Callback | None = None, retain: bool = False
     ) -> None:
-        """Send without waiting. On a closed connection the message vanishes."""
+        """Send without waiting. On a closed connection the message vanishes.
+
+        Raises BrokerLimit for a message over which the broker would end the session.
+        """
 
     async def subscribe(self, *filters: str) -> None:
         """Return once the broker has granted every filter."""
