@@ -78,13 +78,18 @@ class RedisQueue:
             cause = next((cause for words, cause in _CAUSES.items() if words in text), text[:200])
             raise QueueError(f"the queue at {self._url} failed: {cause}") from None
 
-    def add(self, messages: Sequence[Arrival]) -> None:
+    def add(self, messages: list[Arrival]) -> None:
+        """After a failure, `messages` holds only those that may not have gone in."""
         with self._as_queue_error():
             commands = self._redis.pipeline(transaction=False)
             for at_s, device, stream, payload in messages:
                 fields = {"at_s": at_s, "device": device, "stream": stream, "payload": payload}
                 commands.xadd(self.key, fields)
-            commands.execute()
+            replies = commands.execute(raise_on_error=False)
+            if errors := [reply for reply in replies if isinstance(reply, redis.RedisError)]:
+                pairs = zip(messages, replies, strict=True)
+                messages[:] = [each for each, reply in pairs if isinstance(reply, redis.RedisError)]
+                raise errors[0]
 
     def exchange(self, committed: Sequence[bytes], wanted: int) -> Taken:
         """Delete what is committed, and take up to `wanted` more."""

@@ -114,7 +114,7 @@ class Relay:
         try:
             await self._queue.run(partial(self._queue.redis.add, stamped))
         except QueueError:
-            arrivals.extendleft(reversed(sending))
+            arrivals.extendleft((each[0] - to_utc_s, *each[1:]) for each in reversed(stamped))
             raise
 
     async def _exchange(self) -> None:
