@@ -1,4 +1,4 @@
-# The whole stack on one machine. First: python3 deploy/make_secrets.py
+# The whole stack on one machine. First: python3 deploy/make_secrets.py --notify URL
 # Traffic between the containers is not encrypted, and every port is on loopback.
 version: "3.9"
 
@@ -8,6 +8,13 @@ x-fleetdrill: &fleetdrill
     dockerfile: deploy/Dockerfile
   restart: unless-stopped
   init: true
+
+x-store-and-channel: &store-and-channel
+  FLEETDRILL_NOTIFY_FILE: /run/secrets/notify
+  FLEETDRILL_STORE: postgresql://timescaledb/fleetdrill?sslmode=disable
+  FLEETDRILL_STORE_USER: backend
+  FLEETDRILL_STORE_PASSWORD_FILE: /run/secrets/store_password
+  XDG_STATE_HOME: /data
 
 services:
   mosquitto:
@@ -42,6 +49,9 @@ services:
     environment:
       POSTGRES_PASSWORD_FILE: /run/secrets/postgres_password
       TIMESCALEDB_TELEMETRY: "off"
+      # Without these, the image's tuning script dies on a host that has no memory cgroup.
+      TS_TUNE_MEMORY: 2GB
+      TS_TUNE_NUM_CPUS: 2
     volumes:
       - ./deploy/roles.sql:/docker-entrypoint-initdb.d/100_roles.sql:ro
       - store:/var/lib/postgresql/data
@@ -49,23 +59,25 @@ services:
     ports: ["127.0.0.1:5432:5432"]
     healthcheck:
       # Over TCP, because the server that runs the first-start scripts listens only on a socket.
-      test: pg_isready -h 127.0.0.1 -d fleetdrill
+      test: pg_isready -h 127.0.0.1 -U postgres -d fleetdrill
       interval: 5s
       start_period: 60s
 
   backend:
     <<: *fleetdrill
     command: [backend, --monitor, "0.0.0.0:9464"]
+    # Time to store what it holds, and to send its last messages.
+    stop_grace_period: 30s
     environment:
+      <<: *store-and-channel
       FLEETDRILL_BROKER: mqtt://mosquitto
       FLEETDRILL_BROKER_USER: backend
       FLEETDRILL_BROKER_PASSWORD_FILE: /run/secrets/broker_password
       FLEETDRILL_QUEUE: redis://redis
       FLEETDRILL_QUEUE_PASSWORD_FILE: /run/secrets/queue_password
-      FLEETDRILL_STORE: postgresql://timescaledb/fleetdrill?sslmode=disable
-      FLEETDRILL_STORE_USER: backend
-      FLEETDRILL_STORE_PASSWORD_FILE: /run/secrets/store_password
-    secrets: [broker_password, queue_password, store_password]
+    volumes:
+      - backend:/data
+    secrets: [broker_password, notify, queue_password, store_password]
     ports: ["127.0.0.1:9464:9464"]
     depends_on:
       mosquitto: {condition: service_healthy}
@@ -79,6 +91,23 @@ services:
         - import urllib.request; urllib.request.urlopen("http://127.0.0.1:9464/health")
       interval: 5s
       start_period: 20s
+
+  # A backend cannot report its own container's death, so this second process does. To hear of
+  # the whole machine's death too, run it on another machine.
+  watch:
+    <<: *fleetdrill
+    command: [watch]
+    environment:
+      <<: *store-and-channel
+    volumes:
+      - watch:/data
+    secrets: [notify, store_password]
+    depends_on:
+      timescaledb: {condition: service_healthy}
+    healthcheck:
+      # It holds this lock for as long as it serves.
+      test: flock --nonblock --conflict-exit-code 9 /data/fleetdrill/*/*/watch/alive.lock true; test $$? = 9
+      interval: 30s
 
   fleet:
     <<: *fleetdrill
@@ -117,11 +146,14 @@ services:
 volumes:
   store:
   flash:
+  backend:
+  watch:
 
 secrets:
   broker_password: {file: deploy/secrets/broker_password}
   device_passwords: {file: deploy/secrets/device_passwords}
   grafana_password: {file: deploy/secrets/grafana_password}
+  notify: {file: deploy/secrets/notify}
   postgres_password: {file: deploy/secrets/postgres_password}
   queue_login: {file: deploy/secrets/queue_login}
   queue_password: {file: deploy/secrets/queue_password}

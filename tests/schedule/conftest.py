@@ -5,7 +5,9 @@ import pytest
 for module in ("dbos", "apprise", "aiosmtpd"):
     pytest.importorskip(module)
 
+from databases import postgres, postgres_url  # noqa: E402, F401
 from scheduling import Mailbox, Scheduler, Webhook  # noqa: E402
+from stack import launch  # noqa: E402, F401
 
 SMALL_DRILL = """
 fleet.devices = 1

@@ -32,6 +32,8 @@ def trigger(keys):
         (job('cron = "61 * * * *"\ntimezone = "UTC"'), "not a cron expression"),
         (job('cron = "0 0 30 2 *"\ntimezone = "UTC"'), "ever falls due"),
         (job('cron = "0 0 2 * * *"\ntimezone = "UTC"'), "not a cron expression"),
+        (job('cron = "R R * * *"\ntimezone = "UTC"'), "random time"),
+        (job('cron = "0 1,r(2-5) * * *"\ntimezone = "UTC"'), "random time"),
         (job('cron = ""\ntimezone = "UTC"'), "not a cron expression"),
         (job('cron = "0 2 * * *"'), "needs a timezone"),
         (job('cron = "0 2 * * *"\ntimezone = "Mars/Base"'), "'Mars/Base' is not a time zone"),
@@ -91,9 +93,7 @@ def test_a_refusal_is_one_line_and_leaves_no_state(scheduler, fleetdrill):
 
 
 def test_a_missing_extra_is_named():
-    program = (
-        "import sys; sys.modules['dbos'] = None; from fleetdrill.drills import cli; cli.main()"
-    )
+    program = "import sys; sys.modules['dbos'] = None; from fleetdrill.cli.main import main; main()"
     arguments = [sys.executable, "-c", program, "schedule", "list", "jobs.toml"]
     refused = subprocess.run(arguments, capture_output=True, text=True)
     assert refused.returncode == 3

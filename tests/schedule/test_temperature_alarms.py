@@ -32,7 +32,13 @@ def test_a_live_excursion_pages_once_across_a_restart_and_old_ones_never(schedul
         # Events are handled in order, so any wrong page would be posted before this one.
         backend.send_warm_reading("last")
         eventually(lambda: len(webhook.posts) >= 2 and scheduler.has_sent_all())
-    assert webhook.titles == [
+        scheduler.kill()
+        scheduler.drain()
+    assert sorted(webhook.titles) == [
+        "Late notice: an excursion in the history: 700 devices",
         "Temperature alarm: fridge channel 0 is at 12 °C",
         "Temperature alarm: last channel 0 is at 12 °C",
     ]
+    (summary,) = [post["message"] for post in webhook.posts if "700" in post["title"]]
+    named = summary.rpartition("Devices: ")[2].split(", ")
+    assert sorted(named) == sorted(f"old-{n}" for n in range(OLD_EXCURSIONS))

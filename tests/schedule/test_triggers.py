@@ -52,6 +52,7 @@ def test_an_event_that_meets_its_condition_acts_once(scheduler, store, webhook, 
     assert sorted(webhook.titles) == [
         "Data alert: FAIL: look, step 1 (reconcile)",
         "Data alert: gap on big",
+        "Data alert: readings lost: small",
         "Temperature alarm: while-down channel 0 is at 11.5 °C",
     ]
     (run,) = scheduler.runs()
@@ -124,8 +125,9 @@ def test_an_unreadable_store_is_one_job_alert_and_its_alarms_follow(scheduler, w
     scheduler.serve()
     eventually(lambda: webhook.posts)
     request.getfixturevalue("store").commit(Batch(pages=[page("d")]), time.time())
-    eventually(lambda: len(webhook.posts) >= 2 and scheduler.has_sent_all())
-    assert webhook.titles == [
+    eventually(lambda: len(webhook.posts) >= 3 and scheduler.has_sent_all())
+    assert sorted(webhook.titles[:3]) == [
         "Job alert: COULD NOT RUN: temperature alarms and triggers",
+        "Resolved: the event feed is working again",
         "Temperature alarm: d channel 0 is at 11.5 °C",
     ]

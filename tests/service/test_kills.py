@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 
+import pytest
 from databases import wait_for
 from fleetdrill.drills.judging.audit import truth_of
 from fleetdrill.drills.judging.matching import match
-from stack import QUICK_DEVICES, settings, stored
+from stack import QUICK_DEVICES, send, settings, stored
+from traffic import live_now
 
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import open_store
@@ -23,22 +25,43 @@ DEVICES = 8
 BLOCKS = "SELECT count(*) FROM blocks"
 
 
-def test_nothing_is_lost_or_doubled(mosquitto, redis, postgres, postgres_url, launch, tmp_path):
-    backend = launch(
-        "backend", "--broker", mosquitto.url, "--queue", redis.url, "--store", postgres_url
-    )
+@pytest.fixture
+def webhook():
+    with closing(pytest.importorskip("scheduling").Webhook()) as webhook:
+        yield webhook
+
+
+def test_nothing_is_lost_or_doubled(
+    mosquitto, redis, postgres, postgres_url, launch, tmp_path, webhook
+):
+    places = "--broker", mosquitto.url, "--queue", redis.url, "--store", postgres_url
+    home = {"XDG_STATE_HOME": str(tmp_path)}
+    backend = launch("backend", *places, "--notify", webhook.url, environment=home)
     backend.said("serving")
     rng = Random(1)
     victims = [backend, mosquitto, redis, postgres] * KILLS
     rng.shuffle(victims)
     blocks_each = 16 + 8 * len(victims)
 
+    def warm_reading(device):
+        send(mosquitto, "live", live_now(time.time(), 12.0), device=device)
+        backend.said(f'"temperature alarm","device":"{device}"')
+
+    def paged():
+        pages = [title for title in webhook.titles if title.startswith("Temperature alarm: warm")]
+        return sorted(page.split()[2] for page in pages if "channel 0" in page)
+
     def kill_in_turn():
-        for victim in victims:
+        for number, victim in enumerate(victims):
             before = stored(postgres_url, BLOCKS)
             wait_for(lambda before=before: stored(postgres_url, BLOCKS) > before, "the drain")
             time.sleep(rng.uniform(0, 0.6))  # anywhere in a batch's cycle
             assert stored(postgres_url, BLOCKS) < DEVICES * blocks_each, "the drain is over"
+            # One warm reading, which the device never repeats, around each kill.
+            if victim is not mosquitto and victim is not backend:
+                victim.stop()
+            warm_reading(f"warm-{number}")
+            time.sleep(rng.uniform(0, 0.3))
             victim.stop()
             victim.start()
         wait_for(lambda: stored(postgres_url, BLOCKS) >= DEVICES * blocks_each, seconds=600)
@@ -60,8 +83,12 @@ def test_nothing_is_lost_or_doubled(mosquitto, redis, postgres, postgres_url, la
             faults = found.missing, found.duplicated, found.altered, found.mistimed, found.invented
             assert list(map(len, faults)) == [0] * 5
             taken += truth.counts.size
-        assert store.query("SELECT count(*) FROM readings") == [(taken,)]
-        report = reconcile(store)
+        rows = "SELECT count(*) FROM readings WHERE device NOT LIKE ?"
+        assert store.query(rows, "warm-%") == [(taken,)]
+        report = reconcile(store, [device.id for device in fleet.devices])
+    wait_for(lambda: len(set(paged())) == len(victims), "every page")
+    assert backend.terminate() == 0
+    assert paged() == sorted(f"warm-{number}" for number in range(len(victims)))
     assert report.verdict == "pass"
     wait_for(lambda: not redis.client().xlen("fleetdrill:fleetdrill:history"), "an empty queue")
     repeats = sum(account.duplicates for account in report.devices)

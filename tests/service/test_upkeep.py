@@ -48,9 +48,9 @@ def test_a_dead_store_bounds_memory_slows_the_tempo_and_delays_no_alarm(monkeypa
             devices.publish(f"f/dev-{number}/live", encode(live_now(START_S + loop.time(), 12.0)))
         await asyncio.sleep(1)
         assert 0 < sum(len(message[3]) for message in served.arrivals) < 20_000
-        assert len(served.inbox.open_batch.live) == len(served.inbox.open_batch.spells) == 50
+        assert len(served.inbox.open_batch.live) == len(served.inbox.open_batch.segments) == 50
         assert len(served._routes) <= 40
-        assert len(served._alarms._paged) == len(served._alarms._last_seen_s) == 30
+        assert 0 < len(served._alarms._fresh) <= 30
         assert tempos[-1].rate < 1
         assert len({tempo.epoch for tempo in tempos}) == 1
 
@@ -73,7 +73,7 @@ def silences(dark):
             if not dark(device, second):
                 presence.hear(f"dev-{device}", 15, second)
         notices += presence.look(second)
-    return [(notice.kind, notice.details["devices"]) for notice in notices]
+    return [(notice.kind, notice.device or notice.details["devices"]) for notice in notices]
 
 
 def test_devices_that_go_dark_together_are_one_event_of_the_true_size():
@@ -82,9 +82,42 @@ def test_devices_that_go_dark_together_are_one_event_of_the_true_size():
 
 
 def test_devices_that_fail_one_by_one_are_no_mass_silence():
-    assert silences(lambda device, second: device < 50 and second > 100 + 60 * device) == []
+    events = silences(lambda device, second: device < 50 and second > 100 + 60 * device)
+    assert events == [("device_silent", f"dev-{device}") for device in range(50)]
+
+
+def test_one_silent_device_is_one_event_and_so_is_its_return():
+    events = silences(lambda device, second: device == 7 and 600 < second < 3000)
+    assert events == [("device_silent", "dev-7"), ("device_back", "dev-7")]
+
+
+def test_a_device_that_misses_a_few_samples_is_no_event():
+    assert silences(lambda device, second: device == 7 and 600 < second < 660) == []
+
+
+def test_a_device_that_a_mass_silence_does_not_name_has_its_own_event():
+    def dark(device, second):
+        return (
+            (device < 50 and 600 < second < 2000)
+            or (device == 3 and second > 600)  # it never comes back
+            or (device == 99 and 800 < second < 2000)  # it joins late
+        )
+
+    assert silences(dark) == [
+        ("mass_silence", 50),
+        ("device_silent", "dev-99"),
+        ("device_back", "dev-99"),
+        ("fleet_back", 51),
+        ("device_silent", "dev-3"),
+    ]
 
 
 def test_a_silence_that_never_ends_does_not_hide_the_next():
     events = silences(lambda device, second: second > (600 if device < 20 else 2000))
     assert events == [("mass_silence", 20), ("mass_silence", 180)]
+
+
+def test_a_device_that_always_speaks_seldom_is_soon_expected_to():
+    events = silences(lambda device, second: device == 7 and (second % 150 > 15 or second > 2500))
+    pair = [("device_silent", "dev-7"), ("device_back", "dev-7")]
+    assert events == [*pair, *pair, ("device_silent", "dev-7")]

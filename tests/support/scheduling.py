@@ -50,6 +50,11 @@ class Webhook:
                 if status == 200:
                     webhook.posts.append(post | {"at_s": time.time()})
                 self.send_response(status)
+                self.send_header("Location", "/login")
+                self.end_headers()
+
+            def do_GET(self):
+                self.send_response(200)
                 self.end_headers()
 
             def log_message(self, *_):
@@ -70,13 +75,20 @@ class Webhook:
 
 class Mailbox:
     def __init__(self):
-        self.mails = []
+        self.mails, self.recipients, self.refusals = [], [], {}
         port = free_port()
         self._server = Controller(self, "127.0.0.1", port, ready_timeout=120, server_hostname="m")
         self._server.start()
         self.url = f"mailto://127.0.0.1:{port}?from=drills@example.com&to=ops@example.com"
 
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if self.refusals.get(address):
+            return self.refusals[address].pop(0)
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
+        self.recipients += envelope.rcpt_tos
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         return "250 OK"
 

@@ -60,6 +60,9 @@ ENDED_BY: dict[EventKind, EventKind] = {
     "device_silent": "device_back",
     "mass_silence": "fleet_back",
 }
+# The fleet's state of this name is the backend's heartbeat: its failing parts, with the causes.
+HEARTBEAT = "heartbeat"
+HEARTBEAT_EVERY_S = 2.0
 _DAY_S = 86400
 
 

@@ -49,7 +49,7 @@ def _where(run: Run) -> str:
 
 def _print_notifications(notifications: list[Notification]) -> None:
     for each in notifications:
-        state = "Sent" if each.delivered else "NOT YET SENT"
+        state = "Sent" if each.delivered else "NOT SENT" if each.given_up else "NOT YET SENT"
         detail = f" ({each.tries} tries; {each.detail})" if each.detail else ""
         _say(f"{state} to {each.channel}: {each.title}{detail}")
 

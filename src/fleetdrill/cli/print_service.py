@@ -6,10 +6,12 @@ from datetime import datetime
 from rich.text import Text
 
 from fleetdrill.cli.terminal import console, plain_table, verdict_text
+from fleetdrill.service.prune import PrunePlan
 from fleetdrill.service.reconcile import DeviceAccount, Reconciliation
 from fleetdrill.service.repair import RepairPlan
-from fleetdrill.service.status import DeviceStatus, FleetStatus
+from fleetdrill.service.status import DeviceStatus, FleetStatus, ProbeStatus
 from fleetdrill.units import show_duration
+from fleetdrill.wire.channels import CELSIUS
 
 
 def _when(moment: datetime | None, unknown: str = "–") -> str:
@@ -32,15 +34,26 @@ def print_status(status: FleetStatus) -> None:
     for silence in status.mass_silences:
         out.print(f"Mass silence: {silence.devices:,} devices since {_when(silence.since)}.")
     table = plain_table(
-        "Device", "Probe", "°C", "Dark since", "Complete through", "Overwrites in", "Buffer", "Gaps"
+        "Device",
+        "Channel",
+        "Value",
+        "Age",
+        "Dark since",
+        "Complete through",
+        "Overwrites in",
+        "Buffer",
+        "Gaps",
     )
     for device in status.devices:
-        probes = [(f"{p.channel}", f"{p.celsius:.1f}", p.complete_through) for p in device.probes]
-        for channel, celsius, through in probes or [("–", "–", None)]:
+        probes = [
+            (Text(p.name), Text(_value(p)), _age(p), p.complete_through) for p in device.probes
+        ]
+        for name, value, age, through in probes or [(Text("–"), Text("–"), "–", None)]:
             table.add_row(
                 device.device,
-                channel,
-                celsius,
+                name,
+                value,
+                age,
                 _when(device.dark_since),
                 _when(through),
                 _time_left(device),
@@ -48,6 +61,45 @@ def print_status(status: FleetStatus) -> None:
                 str(device.gaps),
             )
     out.print("", table, sep="\n")
+    for device in status.devices:
+        for fault in _faults(device):
+            out.print(Text(f"{device.device}: {fault}"), soft_wrap=True)
+
+
+def _value(probe: ProbeStatus) -> str:
+    if probe.celsius is None:
+        return "–"
+    return f"{probe.celsius:.1f} °C" if probe.unit == CELSIUS else f"{probe.celsius:g} {probe.unit}"
+
+
+def _age(probe: ProbeStatus) -> str:
+    return "–" if probe.age_s is None else show_duration(round(probe.age_s))
+
+
+def _faults(device: DeviceStatus) -> Iterator[str]:
+    for probe in device.probes:
+        if probe.has_failed:
+            yield f"the probe of channel {probe.name} has failed"
+    if ahead_s := device.clock_ahead_s:
+        yield f"its clock is {show_duration(abs(ahead_s))} {'ahead' if ahead_s > 0 else 'behind'}"
+    for message in device.set_aside:
+        yield f"a {message.stream} message was set aside at {_when(message.at)}: {message.reason}"
+
+
+def print_pruning(plan: PrunePlan) -> None:
+    out = console()
+    blocks = sum(stream.blocks for stream in plan.streams)
+    devices = len({stream.device for stream in plan.streams if stream.blocks})
+    out.print(
+        f"{'Removed' if plan.applied else 'With --apply, this removes'} {blocks:,} blocks of "
+        f"{devices:,} devices, stored before {_when(plan.stored_before)}, and their readings.",
+        soft_wrap=True,
+    )
+    for stream in plan.streams:
+        line = f"  {stream.device}: {stream.blocks:,} blocks, {stream.size_bytes:,} bytes"
+        if stream.held_at is not None:
+            line += f"; more stay until block {stream.held_at} arrives or is repaired"
+        out.print(line, soft_wrap=True)
 
 
 def print_reconciliation(report: Reconciliation) -> None:
@@ -72,7 +124,7 @@ def print_reconciliation(report: Reconciliation) -> None:
 
 
 def _findings(account: DeviceAccount) -> Iterator[str]:
-    for hole in (*account.missing, *account.gaps, *account.pending):
+    for hole in (*account.missing, *account.gaps, *account.pending, *account.pruned):
         between = f"between {_when(hole.after, 'its start')} and {_when(hole.before, 'now')}"
         yield f"{_blocks(hole.first, hole.end)} {hole.cause}, {between}"
     if account.unheard_since:

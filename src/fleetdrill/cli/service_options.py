@@ -1,13 +1,16 @@
 """The options that the service's commands share. It imports nothing slow."""
 
+import os
 import re
 from datetime import UTC, datetime
 from math import inf, isfinite
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fleetdrill.errors import BadInput
+from fleetdrill.extras import require_extra
 from fleetdrill.units import parse_duration
 
 LOCAL_BROKER = "mqtt://127.0.0.1:1883"
@@ -29,6 +32,42 @@ Until = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Not its
 SilentAfter = Annotated[
     str, typer.Option(metavar="DURATION", help="Dark after this long, and at least three samples.")
 ]
+NotifyUrls = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="URL",
+        envvar="FLEETDRILL_NOTIFY",
+        help="Send messages here: jsons://HOST/PATH, mailtos://... or any apprise URL. Repeatable.",
+    ),
+]
+
+
+def require_scheduler(needed_by: str) -> None:
+    require_extra("schedule", needed_by)
+    # With these DBOS would report to its maker's cloud, and it reads them as it is imported.
+    for name in [name for name in os.environ if name.startswith("DBOS_")]:
+        del os.environ[name]
+
+
+def notify_urls(given: list[str] | None) -> list[str]:
+    """Those given, or else those in the file that the environment names. Each is checked."""
+    urls = given or []
+    if not urls and (path := os.environ.get("FLEETDRILL_NOTIFY_FILE")):
+        from fleetdrill.broker.credentials import read_secret
+
+        urls = read_secret(Path(path), "FLEETDRILL_NOTIFY_FILE").split()
+        if not urls:
+            raise BadInput(f"{path} holds no URL, so alarms would reach nobody")
+    if urls:
+        require_scheduler("--notify")
+        from fleetdrill.schedule.channels import service_at
+
+        for url in urls:
+            try:
+                service_at(url)
+            except BadInput as error:
+                raise BadInput(f"--notify: {error}") from None
+    return list(dict.fromkeys(urls))
 
 
 def prefix_of(fleet: str) -> str:

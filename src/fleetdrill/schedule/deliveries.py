@@ -1,7 +1,7 @@
 """Getting messages out. Each try is a workflow, so a failing message holds up no other."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from dbos import DBOS, DBOSClient, EnqueueOptions
 
@@ -23,11 +23,14 @@ class Letter(TypedDict):
     channel: str
     message: Message
     urgent: bool
+    reached: NotRequired[list[str]]  # the e-mail recipients who have it
 
 
 class Receipt(TypedDict):
     delivered: bool
     detail: str
+    has_ended: NotRequired[bool]  # it was refused for good
+    reached: NotRequired[list[str]]
 
 
 def _queue(channel: str) -> str:
@@ -37,12 +40,13 @@ def _queue(channel: str) -> str:
 class Post:
     def __init__(self, urls: Mapping[str, str]) -> None:
         self._urls = urls
+        self.last_receipts: dict[str, Receipt] = {}
 
         @DBOS.workflow(name=DELIVERY, max_recovery_attempts=None)
         def deliver(letter: Letter, tries: int) -> Receipt:
             receipt = DBOS.run_step({"name": "send"}, self._send, letter, tries)
-            if not receipt["delivered"]:
-                self._enqueue(letter, tries + 1)
+            if not receipt["delivered"] and not receipt.get("has_ended"):
+                self._enqueue({**letter, "reached": receipt.get("reached", [])}, tries + 1)
             DBOS.wake_queue(_queue(letter["channel"]))
             return receipt
 
@@ -79,8 +83,12 @@ class Post:
             receipt = self._try(letter, tries)
         except Exception as error:
             # Its text could quote the URL, and letting it through would end the retries.
-            receipt = Receipt(delivered=False, detail=type(error).__name__)
-        word = "sent" if receipt["delivered"] else "NOT SENT, will retry"
+            reached = letter.get("reached", [])
+            receipt = Receipt(delivered=False, detail=type(error).__name__, reached=reached)
+        if letter["channel"] in self._urls:
+            self.last_receipts[letter["channel"]] = receipt
+        fate = "given up" if receipt.get("has_ended") else "will retry"
+        word = "sent" if receipt["delivered"] else f"NOT SENT, {fate},"
         title = letter["message"]["title"]
         logger.info("%s to %s: %s. %s", word, letter["channel"], title, receipt["detail"])
         return receipt
@@ -90,9 +98,16 @@ class Post:
 
         url, message = self._urls.get(letter["channel"]), letter["message"]
         if url is None:
-            return Receipt(delivered=False, detail="the jobs file no longer has this channel")
-        failure = send(url, message, with_report=True)
-        may_go_bare = tries >= _TRIES_BEFORE_TEXT_ALONE and "report" in message
-        if failure and may_go_bare and not send(url, message, with_report=False):
-            return Receipt(delivered=True, detail=f"without the report, for which {failure}")
-        return Receipt(delivered=not failure, detail=failure or "")
+            detail = "the jobs file no longer has this channel"
+            return Receipt(delivered=False, detail=detail, has_ended=True)
+        sending = send(url, message, True, letter.get("reached", ()))
+        detail = sending.failure or ""
+        if sending.failure and tries >= _TRIES_BEFORE_TEXT_ALONE and "report" in message:
+            sending = send(url, message, False, sending.reached)
+            detail = sending.failure or f"without the report, for which {detail}"
+        return Receipt(
+            delivered=not sending.failure,
+            detail=detail,
+            has_ended=sending.has_ended,
+            reached=sorted(sending.reached),
+        )

@@ -38,6 +38,7 @@ class Notification(Struct):
     delivered: bool
     tries: int
     detail: str
+    given_up: bool = False
 
 
 class Run(Struct):
@@ -183,5 +184,5 @@ def _notifications(tries: Iterable[WorkflowStatus]) -> list[Notification]:
         shown = letters.setdefault(letter["id"], blank)
         if receipt := each.output:
             shown.delivered, shown.detail = receipt["delivered"], receipt["detail"]
-            shown.tries = number
+            shown.tries, shown.given_up = number, receipt.get("has_ended", False)
     return list(letters.values())

@@ -111,6 +111,7 @@ class Backend(Table):
     store: SecretUrl
     fleet: str | None = None
     temperature_alarms: list[str] | None = None
+    notices: list[str] | None = None
     unreadable_for: Span = 60.0
     job_alerts: list[str] | None = None
 
@@ -154,6 +155,18 @@ def load_jobs(path: Path, check_command: CheckCommand) -> JobsFile:
     return file
 
 
+def file_for_channels(
+    urls: list[str], store_url: str, fleet: str, only_faults: bool = False
+) -> JobsFile:
+    """What `--notify` stands for. The URLs are taken as they are, with no ${NAME} in them."""
+    audience: list[str] | None = [] if only_faults else None
+    backend = Backend.model_construct(
+        store=store_url, fleet=fleet, temperature_alarms=audience, notices=audience
+    )
+    channels = {f"notify-{number}": url for number, url in enumerate(urls, 1)}
+    return JobsFile.model_construct(channels=channels, backend=backend)
+
+
 def _urls_in(value: object) -> Iterator[str]:
     if isinstance(value, dict | list):
         for inner in [*value, *value.values()] if isinstance(value, dict) else value:
@@ -185,7 +198,7 @@ def _check_audience(file: JobsFile, named: list[str] | None, must_be_heard: bool
 
 
 def _check_whole(file: JobsFile, check_command: CheckCommand) -> None:
-    if not file.jobs and not file.all_triggers():
+    if not (file.jobs or file.triggers or (file.backend and file.channels)):
         raise BadInput("there is nothing to do; add [jobs.NAME], or [backend] and [channels]")
     for name, url in file.channels.items():
         from fleetdrill.schedule.channels import service_at  # slow to import
@@ -196,6 +209,7 @@ def _check_whole(file: JobsFile, check_command: CheckCommand) -> None:
         with _under("backend"):
             lasting_url(file.backend.store)
             _check_audience(file, file.backend.temperature_alarms)
+            _check_audience(file, file.backend.notices)
             _check_audience(file, file.backend.job_alerts)
     for name, job in file.jobs.items():
         with _under(f"jobs.{name}"):

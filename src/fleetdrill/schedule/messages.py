@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from textwrap import indent
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from fleetdrill.checks.run_folder import REPORT, RESULT
 from fleetdrill.schedule.outcome import Outcome, StepVerdict, worst
@@ -23,6 +23,17 @@ _TONES: dict[StepVerdict, Tone] = {
     "fail": "failure",
     "inconclusive": "warning",
     "error": "failure",
+}
+# The title for a failing part, and the harm that it does.
+_FAULTS = {
+    "event feed": (
+        "Job alert: COULD NOT RUN: temperature alarms and triggers",
+        "The backend's store cannot be read. Until it is back, alarms are passed on only if the "
+        "backend runs on this machine, and other events are not.",
+    ),
+    "backend": ("Service alert: the backend is down or stuck", "A warm fridge may raise no alarm."),
+    "broker": ("Service alert: the broker is failing", "No device can raise an alarm."),
+    "store": ("Service alert: the store is failing", "Devices keep their readings meanwhile."),
 }
 
 
@@ -76,26 +87,16 @@ def _about_run(
     return message
 
 
-def about_event(trigger: str, text: str, event: dict[str, Any]) -> Message:
-    kind, details = event["kind"], event["details"]
-    subject = event["device"] or "the fleet"
-    if kind == "page":
-        reading = f"channel {details['channel']} is at {details['celsius']:g} °C"
-        title = f"Temperature alarm: {subject} {reading}"
-    else:
-        heading = "Data alert" if kind in ("gap", "conflict") else "Event"
-        title = f"{heading}: {kind.replace('_', ' ')} on {subject}"
-    # The list of silent devices can be as long as the fleet; `events` shows it whole.
-    fields = [f"{key}: {value}" for key, value in details.items() if not isinstance(value, list)]
-    lines = [text, "", f"Seen at {show_time(event['at_s'])} (trigger: {trigger})", *fields]
-    tone: Tone = "info" if kind == "fleet_back" else "failure"
-    return Message(title=title, body="\n".join(lines), tone=tone)
+def fault(part: str, problem: str, since_s: float) -> Message:
+    """A part of the way from a device to a person has failed."""
+    title, harm = _FAULTS.get(part, (f"Service alert: the {part} is failing", ""))
+    lines = [f"{problem[:1].upper()}{problem[1:]}.", harm, f"Noticed at {show_time(int(since_s))}."]
+    return Message(title=title, body="\n".join(filter(None, lines)), tone="failure")
 
 
-def feed_is_down(since_s: float) -> Message:
+def fault_ended(part: str, since_s: float) -> Message:
     return Message(
-        title="Job alert: COULD NOT RUN: temperature alarms and triggers",
-        body=f"The backend's store has been unreadable since {show_time(since_s)}. "
-        "No alarm is passed on until it is back; the scheduler's log has the cause.",
-        tone="failure",
+        title=f"Resolved: the {part} is working again",
+        body=f"It had been failing since {show_time(int(since_s))}.",
+        tone="info",
     )

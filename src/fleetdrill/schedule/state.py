@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
-from sqlalchemy import URL
+from sqlalchemy import URL, make_url
 
 from fleetdrill.errors import BadInput, CouldNotRun
 from fleetdrill.tables.zones import show_time
@@ -38,7 +38,11 @@ class State:
 
     @property
     def database_url(self) -> str:
-        return URL.create("sqlite", database=str(self.database)).render_as_string()
+        url = URL.create("sqlite", database=str(self.database)).render_as_string()
+        if make_url(url).database == str(self.database):
+            return url
+        # Before 2.1, SQLAlchemy ends a path at a ?, with no way to escape it. SQLite has one.
+        return f"sqlite:///{self.database.as_uri()}?uri=true"
 
     def run_folder(self, run_id: str) -> Path:
         return self.folder / "runs" / run_id

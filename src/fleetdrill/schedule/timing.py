@@ -1,5 +1,6 @@
 """When a job falls due. Times are UTC seconds."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 
@@ -9,6 +10,8 @@ _ANY_DAY_S = 1_767_225_600
 
 
 def check_cron(expression: str, zone: tzinfo) -> None:
+    if re.search(r"(^|[\s,])[rh]($|[\s,(/])", expression, re.IGNORECASE):
+        raise ValueError(f"{expression!r} asks for a random time with R or H; give a fixed one")
     try:
         # Libraries disagree on which end a sixth field belongs to.
         if len(expression.split()) != 5 and not expression.startswith("@"):

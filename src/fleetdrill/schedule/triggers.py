@@ -11,12 +11,16 @@ from dbos import DBOS, SetWorkflowID
 
 from fleetdrill.backend.events import Event
 from fleetdrill.backend.store import Store
+from fleetdrill.backend.unstored import read_unstored
 from fleetdrill.backend.urls import open_store
 from fleetdrill.errors import FleetdrillError
-from fleetdrill.schedule import messages
+from fleetdrill.schedule.backend_watch import BackendWatch
 from fleetdrill.schedule.conditions import meets
 from fleetdrill.schedule.deliveries import Post
+from fleetdrill.schedule.event_messages import about_event
+from fleetdrill.schedule.faults import Faults
 from fleetdrill.schedule.jobs import Backend, JobsFile, Trigger
+from fleetdrill.schedule.notices import Notices
 from fleetdrill.schedule.run_requests import FIRING, Order, order_for, run_options
 from fleetdrill.schedule.state import State, logger
 
@@ -37,54 +41,85 @@ class Firing(TypedDict):
 
 
 class Triggers:
-    def __init__(self, file: JobsFile, backend: Backend, state: State, post: Post) -> None:
-        self._file, self._backend, self._state, self._post = file, backend, state, post
+    def __init__(
+        self, file: JobsFile, backend: Backend, state: State, post: Post, faults: Faults
+    ) -> None:
+        self._file, self._backend, self._state = file, backend, state
         self._triggers = file.all_triggers()
         # The id and the time of the last event handled.
         self._mark = state.mark(_MARK)
-        self._down_since_s: float | None = None
+        self._is_down = False
+        self._unstored_keys: set[str] = set()
+        # The two threads can meet the same page at the same moment.
+        self._acting = threading.Lock()
+        self.notices = Notices(state, post, file.audience(backend.notices))
+        self.watch = BackendWatch(faults, backend, file.audience(backend.job_alerts))
         self.has_caught_up = threading.Event()
 
         @DBOS.workflow(name=FIRING, max_recovery_attempts=None)
         def fire(firing: Firing) -> None:
             event = firing["event"]
             if firing["text"]:
-                message = messages.about_event(firing["trigger"], firing["text"], event)
+                message = about_event(firing["trigger"], firing["text"], event)
                 post.post(firing["id"], message, firing["to"], urgent=event["kind"] == "page")
             if order := firing["order"]:
                 DBOS.enqueue_workflow_with_options(run_options(order), order)
 
         self._fire = fire
 
-    def follow(self, stop: threading.Event) -> None:
-        while not stop.is_set():
+    def begin_at(self, time_s: float) -> None:
+        """On the first start, only events after this time are news."""
+        if self._mark is None:
+            self._mark = [None, time_s]
+            self._state.set_mark(_MARK, self._mark)
+
+    def look(self) -> None:
+        """All that needs no store, since `follow` may hang on it."""
+        unstored = read_unstored(self._backend.store, self._backend.fleet).notices
+        pages = {notice.key: notice for notice in unstored if notice.kind == "page"}
+        for key, (kind, _, device, details) in pages.items():
+            if key not in self._unstored_keys:
+                self._handle(Event(0, kind, device, details["paged_at_s"], details))
+        self._unstored_keys = set(pages)
+        self.notices.send_due()
+
+    def follow(self) -> None:
+        while True:
             try:
                 with closing(open_store(self._backend.store, self._backend.fleet)) as store:
                     reopen_s = time.monotonic() + _REOPEN_S
-                    while time.monotonic() < reopen_s and not stop.is_set():
+                    while time.monotonic() < reopen_s:
                         if not self._take_events(store):
                             self.has_caught_up.set()
-                            stop.wait(_POLLING_S)
+                            time.sleep(_POLLING_S)
             except FleetdrillError as error:
                 self._note_outage(error)
                 self.has_caught_up.set()
-                stop.wait(_RETRY_S)
+                time.sleep(_RETRY_S)
 
     def _take_events(self, store: Store) -> bool:
         if self._mark is None:
             # What happened before the first start is history, and pages nobody.
             self._move_to(*store.events_after(store.last_event_id() - 1, limit=1))
         events = self._unread(store)
-        if self._down_since_s is not None:
+        self.watch.read(store)
+        if self._is_down:
             logger.info("the backend's store can be read")
-            self._down_since_s = None
-        for event in events:
-            for name, trigger in self._triggers.items():
-                if trigger.on == event.kind and meets(event, trigger.when):
-                    self._act(name, trigger, event)
+            self._is_down = False
+        untold = [event for event in events if not self._handle(event)]
+        self.notices.gather([event for event in untold if event.kind != "page"])
         if events:
             self._move_to(events[-1])
         return bool(events)
+
+    def _handle(self, event: Event) -> bool:
+        """Whether a trigger tells people of it."""
+        is_told = False
+        for name, trigger in self._triggers.items():
+            if trigger.on == event.kind and meets(event, trigger.when):
+                self._act(name, trigger, event)
+                is_told |= bool(trigger.notify)
+        return is_told
 
     def _move_to(self, last: Event | None = None) -> None:
         self._mark = [last.id, last.at_s] if last else [0, 0]
@@ -104,7 +139,11 @@ class Triggers:
 
     def _act(self, name: str, trigger: Trigger, event: Event) -> None:
         payload = msgspec.json.encode(event)
-        tag = hashlib.sha256(name.encode() + payload).hexdigest()[:16]
+        # A page may be read twice: from the backend's file of unstored events, and from the store.
+        identity = payload
+        if paged_at_s := event.details.get("paged_at_s"):
+            identity = msgspec.json.encode([event.device, event.details["channel"], paged_at_s])
+        tag = hashlib.sha256(name.encode() + identity).hexdigest()[:16]
         order = None
         if trigger.start:
             cause = f"trigger {name}"
@@ -119,20 +158,16 @@ class Triggers:
             to=to,
         )
         logger.info("trigger %s: %s", name, payload.decode())
-        with SetWorkflowID(firing["id"]):
+        with self._acting, SetWorkflowID(firing["id"]):
             self._fire(firing)
 
     def _note_outage(self, error: FleetdrillError) -> None:
-        if self._mark is None:
-            # Everything in a store that appears later is new, and nothing older is.
-            self._mark = [None, time.time()]
-            self._state.set_mark(_MARK, self._mark)
-        if self._down_since_s is None:
-            self._down_since_s = time.time()
+        # Everything in a store that appears later is new, and nothing older is.
+        self.begin_at(time.time())
+        self.watch.note_failure(error)
+        if not self._is_down:
+            self._is_down = True
             logger.warning("cannot read the backend's events, and will keep trying: %s", error)
-        if time.time() - self._down_since_s >= self._backend.unreadable_for:
-            key, to = f"feed/{self._down_since_s}", self._file.audience(self._backend.job_alerts)
-            self._post.post(key, messages.feed_is_down(self._down_since_s), to)
 
 
 def _last_until(store: Store, time_s: float) -> Event | None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,12 @@ from math import inf
 from fleetdrill.backend.alarms import MOST_REMEMBERED
 from fleetdrill.backend.backend import Backend, BackendConfig, Listeners
 from fleetdrill.backend.capacity import RealCapacity
-from fleetdrill.backend.ledger import FleetSettings, Page, StoreError
+from fleetdrill.backend.event_writer import EventWriter, Lane
+from fleetdrill.backend.ledger import FleetSettings, Page, Recalled, StoreError
 from fleetdrill.backend.presence import SILENT_AFTER_S, Presence
 from fleetdrill.backend.relay import SharedQueue
-from fleetdrill.backend.upkeep import EventWriter, Lane, Upkeep
+from fleetdrill.backend.unstored import Unstored, read_unstored, state_folder
+from fleetdrill.backend.upkeep import Upkeep, log_notice
 from fleetdrill.backend.urls import (
     create_store,
     is_postgres,
@@ -27,12 +30,15 @@ from fleetdrill.backend.writer import Storage
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.paho_transport import PahoTransport
 from fleetdrill.drills.world.simulation import first_leaf
+from fleetdrill.errors import CouldNotRun
 from fleetdrill.extras import require_extra
+from fleetdrill.service.sole_backend import SoleBackendTransport
 from fleetdrill.service.stopping import holds_within, on_stop_signal
 from fleetdrill.service.vitals import Vitals
 from fleetdrill.wire.messages import Live, Tempo
 
 FINISH_WITHIN_S = 5.0
+RECALL_WITHIN_S = 15.0
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +53,8 @@ class Deployment:
     silent_after_s: float = SILENT_AFTER_S
     # The host and port of the metrics and the health check.
     monitor: tuple[str, int] | None = None
+    # What else makes the service unhealthy, by the name of the failing part.
+    other_problems: Callable[[], dict[str, str]] = dict
 
 
 def serve(deployment: Deployment) -> None:
@@ -73,7 +81,10 @@ async def _serve(deployment: Deployment) -> None:
     # SQLite has one writer, and taking turns on a thread is fairer than competing for its lock.
     event_lane = Lane("events", open_store) if is_postgres(url) else lane
     presence, vitals = Presence(deployment.silent_after_s), Vitals()
-    events = EventWriter(event_lane, presence)
+    left = Unstored() if config.writer_name else read_unstored(url, fleet)
+    folder = state_folder(url, fleet)
+    events = EventWriter(event_lane, presence, folder, left)
+    sole = SoleBackendTransport(transport, config.topics)
 
     with ExitStack() as stack:
         if deployment.monitor:
@@ -81,20 +92,24 @@ async def _serve(deployment: Deployment) -> None:
             from fleetdrill.service.monitor import monitoring
 
             stack.enter_context(monitoring(*deployment.monitor, vitals))
+        earlier_pages, recalled = await _recall(lane)
         storage = Storage(
             deployment.settings,
-            await _earlier_pages(lane),
+            earlier_pages + left.pages,
             vitals.counting(lane.commit),
             lane.worker.run,
             queue,
             events.keep_page,
+            recalled,
         )
-        backend = Backend(config, transport, storage, time.time, _listeners(presence, vitals))
+        link = transport if config.writer_name else sole
+        backend = Backend(config, link, storage, time.time, _listeners(presence, vitals))
         upkeep = Upkeep(backend, presence, events)
         async with asyncio.TaskGroup() as tasks:
-            jobs = [backend.run(), upkeep.run(), vitals.watch(backend, upkeep, presence)]
+            watching = vitals.watch(backend, upkeep, presence, deployment.other_problems)
+            jobs = [backend.run(), upkeep.run(), watching]
             if not config.writer_name:
-                jobs.append(events.run(backend.health))
+                jobs += [events.run(backend.health, vitals.problems), sole.refuse_to_be_second()]
             running = [tasks.create_task(job) for job in jobs]
             running.append(tasks.create_task(_announce(backend, deployment)))
             await signalled.wait()
@@ -102,18 +117,29 @@ async def _serve(deployment: Deployment) -> None:
             for task in running:
                 task.cancel()
     await transport.aclose()
+    try:
+        await events.save()
+    except OSError as error:
+        raise CouldNotRun(
+            f"alarms are lost: the store is down, and {folder} cannot be written: {error.strerror}"
+        ) from None
+    if not events.is_idle:
+        log.warning("events wait for the store, until the next start", extra={"folder": folder})
     if is_finished:
         with suppress(TimeoutError):
             await asyncio.wait_for(lane.worker.run(lane.close), 1)
     log.info("stopped" if is_finished else "stopped; devices will resend what was not stored")
 
 
-async def _earlier_pages(lane: Lane) -> list[Page]:
+async def _recall(lane: Lane) -> tuple[list[Page], Recalled]:
     """Alarms do not wait for a store that is down. The event feed still holds each page once."""
     try:
-        return await lane.worker.run(lambda: lane.store.pages(MOST_REMEMBERED))
-    except StoreError:
-        return []
+        async with asyncio.timeout(RECALL_WITHIN_S):
+            return await lane.worker.run(
+                lambda: (lane.store.pages(MOST_REMEMBERED), lane.store.recall())
+            )
+    except (StoreError, TimeoutError):
+        return [], Recalled()
 
 
 async def _announce(backend: Backend, deployment: Deployment) -> None:
@@ -141,11 +167,12 @@ def _listeners(presence: Presence, vitals: Vitals) -> Listeners:
     def on_live(device: str, live: Live) -> None:
         now_s = time.time()
         presence.hear(device, live.period_ms / 1000, now_s)
-        vitals.note_live(now_s - (live.anchor.utc_ms + live.mono_ms - live.anchor.mono_ms) / 1000)
+        if anchor := live.anchor:
+            vitals.note_live(now_s - (anchor.utc_ms + live.mono_ms - anchor.mono_ms) / 1000)
 
     def on_tempo(tempo: Tempo) -> None:
         if tempo.rate != vitals.tempo_per_s:
             log.info("tempo set", extra={"rate": tempo.rate})
         vitals.tempo_per_s = tempo.rate
 
-    return Listeners(on_page=on_page, on_live=on_live, on_tempo=on_tempo)
+    return Listeners(on_page=on_page, on_live=on_live, on_tempo=on_tempo, on_notice=log_notice)

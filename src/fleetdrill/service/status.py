@@ -7,20 +7,36 @@ from msgspec import Struct
 
 from fleetdrill.backend.events import buffer_state
 from fleetdrill.backend.ledger import StreamLedger, readable_block
-from fleetdrill.backend.presence import silence_limit_s, unended_silences
+from fleetdrill.backend.presence import silence_limit_s, unended_in, unended_silences
 from fleetdrill.backend.readings import Readings, device_history
 from fleetdrill.backend.store import BLOCK_COLUMNS, LIVE_COLUMNS, Store
 from fleetdrill.backend.writing import lost_blocks
-from fleetdrill.wire.blocks import Block
+from fleetdrill.wire.blocks import Block, block_values
+from fleetdrill.wire.channels import Channel, described
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, Gap, Hello
+from fleetdrill.wire.topics import DEVICE_ID
+
+_MOST_REASONS = 3
+_BLOCKS_AT_ONCE = 500
 
 
 class ProbeStatus(Struct):
     channel: int
-    celsius: float
-    read_at: datetime
+    # The last value that the probe gave, in `unit`, and when. None if it has given none.
+    celsius: float | None
+    read_at: datetime | None
     # Nothing from before this is still on its way. What declared gaps took is counted apart.
     complete_through: datetime | None
+    name: str
+    unit: str
+    age_s: float | None
+    has_failed: bool
+
+
+class SetAsideMessage(Struct):
+    at: datetime
+    stream: str
+    reason: str
 
 
 class DeviceStatus(Struct):
@@ -31,6 +47,10 @@ class DeviceStatus(Struct):
     buffer: str
     gaps: int
     probes: list[ProbeStatus]
+    # The newest of each reason.
+    set_aside: list[SetAsideMessage] = []
+    # Negative if its clock is behind; None if it is right.
+    clock_ahead_s: float | None = None
 
 
 class Silence(Struct):
@@ -55,7 +75,15 @@ def fleet_status(
 ) -> FleetStatus:
     """Those that overwrite soonest come first."""
     with store.snapshot():
-        found = [_device_status(store, device, now_s, silent_after_s) for device in devices]
+        failed = unended_in(store, "probe_failed")
+        ahead_s = {
+            each.device: each.details["ahead_s"] for each in unended_in(store, "clock_wrong")
+        }
+        found = []
+        for device in devices:
+            own = {each.details["channel"] for each in failed if each.device == device}
+            found.append(status := _device_status(store, device, now_s, silent_after_s, own))
+            status.set_aside, status.clock_ahead_s = _set_aside(store, device), ahead_s.get(device)
         unended = unended_silences(store)
     found.sort(key=lambda d: (d.dark_since is None, d.overwrites_in_s is None, d.overwrites_in_s))
     silences = [Silence(moment(since_s), len(silent)) for since_s, silent in unended.items()]
@@ -63,14 +91,51 @@ def fleet_status(
     return FleetStatus(store.fleet, moment(now_s), dark, silences, found)
 
 
-def _device_status(store: Store, device: str, now_s: float, silent_after_s: float) -> DeviceStatus:
+def devices_to_show(store: Store) -> list[str]:
+    """A device whose every message was wrong is known only by what was set aside."""
+    refused = store.query("SELECT DISTINCT device FROM set_aside WHERE fleet = ?", store.fleet)
+    return sorted({*store.devices(), *(name for (name,) in refused if DEVICE_ID.fullmatch(name))})
+
+
+def _set_aside(store: Store, device: str) -> list[SetAsideMessage]:
+    rows = store.query(
+        "SELECT max(stored_at_s), stream_name, reason FROM set_aside WHERE fleet = ? AND device = ?"
+        " GROUP BY stream_name, reason ORDER BY max(message) DESC LIMIT ?",
+        store.fleet,
+        device,
+        _MOST_REASONS,
+    )
+    return [SetAsideMessage(moment(at_s), stream, reason) for at_s, stream, reason in rows]
+
+
+def _device_status(
+    store: Store, device: str, now_s: float, silent_after_s: float, failed: set[int]
+) -> DeviceStatus:
     tails = {stream[0]: _tail(store, *stream) for stream in store.streams(device)}
+    if not tails:
+        return DeviceStatus(device, None, None, "unknown", 0, [])
     heard_s = {key: _heard_s(store, key, tail) for key, tail in tails.items()}
     key = max(heard_s, key=heard_s.__getitem__)
     tail = tails[key]
     boots = device_history([tail], store.settings).boots
     acknowledged = _readable(tail.blocks)
-    channels = sorted({channel for boot in boots for channel in np.unique(boot.channel).tolist()})
+    named, probes = store.channels(device), []
+    for channel in sorted(failed.union(*(np.unique(boot.channel).tolist() for boot in boots))):
+        value, read_s = _last_value(boots, channel) or _earlier_value(store, key, tail, channel)
+        holding = [b for b in acknowledged if 0 <= channel - b.first_channel < b.channels]
+        label = described(named, channel) or Channel(str(channel))
+        probes.append(
+            ProbeStatus(
+                channel,
+                value,
+                None if read_s is None else moment(read_s),
+                moment(_run_end_s(boots, holding[-1], channel)) if holding else None,
+                label.name,
+                label.unit,
+                None if read_s is None else round(max(0.0, now_s - read_s), 1),
+                channel in failed or _ends_failed(boots, channel),
+            )
+        )
 
     overwrites_in_s = None
     if tail.hello and tail.hello.holds_s == 0:
@@ -88,12 +153,17 @@ def _device_status(store: Store, device: str, now_s: float, silent_after_s: floa
         sum(
             lost_blocks(store.db, k, gap) > 0 for k, ledger in tails.items() for gap in ledger.gaps
         ),
-        [_probe_status(channel, boots, acknowledged) for channel in channels],
+        probes,
     )
 
 
 def _tail(
-    store: Store, key: int, generation: int, wanted: int, hello: Hello | None
+    store: Store,
+    key: int,
+    generation: int,
+    wanted: int,
+    hello: Hello | None,
+    with_live: bool = True,
 ) -> StreamLedger:
     """The last acknowledged blocks, and all that came live since."""
     blocks = store.query(
@@ -104,27 +174,36 @@ def _tail(
         MAX_CHANNELS,  # a JSON record may hold one channel
     )[::-1]
     readable = _readable(blocks)
-    boot, sample, mono_ms = min(
-        ((b.boot, b.first_sample, b.mono_ms) for b in readable), default=(0, 0, 0)
-    )
-    anchors = (
-        "SELECT boot, mono_ms, utc_ms, error_ms FROM anchors WHERE stream = ? AND (boot, mono_ms)"
-    )
-    synced = store.query(
-        f"{anchors} < (?, ?) ORDER BY boot DESC, mono_ms DESC LIMIT 1", key, boot, mono_ms
-    ) + store.query(f"{anchors} >= (?, ?)", key, boot, mono_ms)
-    live = store.query(
-        f"SELECT {LIVE_COLUMNS} FROM live WHERE stream = ? AND (boot, sample) >= (?, ?)",
+    boot, sample = min(((b.boot, b.first_sample) for b in readable), default=(0, 0))
+    anchors = store.query(
+        "SELECT boot, mono_ms, utc_ms, error_ms, stored_at_s FROM anchors"
+        " WHERE stream = ? AND boot >= ? ORDER BY boot, mono_ms",
         key,
-        boot,
-        sample,
+        boot - 1,  # a boot that never synced is timed by its neighbours
+    )
+    sightings = store.query(
+        "SELECT boot, mono_ms, seen_at_s FROM sightings WHERE stream = ? AND boot >= ?",
+        key,
+        boot - 1,
+    )
+    live = (
+        store.query(
+            f"SELECT {LIVE_COLUMNS} FROM live WHERE stream = ? AND (boot, sample) >= (?, ?)",
+            key,
+            boot,
+            sample,
+        )
+        if with_live
+        else []
     )
     gaps = [
         Gap(1, generation, *row[1:])
         for row in store.query("SELECT * FROM gaps WHERE stream = ?", key)
     ]
-    timed = [(row[0], Anchor(*row[1:])) for row in synced]
-    return StreamLedger(generation, wanted, blocks, live, timed, gaps, [], hello)
+    timed, stored_s = [(row[0], Anchor(*row[1:4])) for row in anchors], [row[4] for row in anchors]
+    return StreamLedger(
+        generation, wanted, blocks, live, timed, gaps, [], hello, stored_s, sightings
+    )
 
 
 def _heard_s(store: Store, key: int, tail: StreamLedger) -> float:
@@ -134,12 +213,41 @@ def _heard_s(store: Store, key: int, tail: StreamLedger) -> float:
     return max(times_s or [at_s for _, at_s, _ in tail.blocks], default=0.0)
 
 
-def _probe_status(channel: int, boots: list[Readings], acknowledged: list[Block]) -> ProbeStatus:
+def _last_value(boots: list[Readings], channel: int) -> tuple[float, float] | None:
+    """With its time."""
+    for boot in reversed(boots):
+        if len(good := np.flatnonzero((boot.channel == channel) & ~np.isnan(boot.values))):
+            return float(boot.values[good[-1]]), float(boot.time_s[good[-1]])
+    return None
+
+
+def _earlier_value(
+    store: Store, key: int, tail: StreamLedger, channel: int
+) -> tuple[float, float] | tuple[None, None]:
+    """The last value of a probe that failed before the tail begins."""
+    end = tail.next_sequence
+    while rows := store.query(
+        f"SELECT {BLOCK_COLUMNS} FROM blocks WHERE stream = ? AND sequence < ?"
+        " ORDER BY sequence DESC LIMIT ?",
+        key,
+        end,
+        _BLOCKS_AT_ONCE,
+    ):
+        for block in _readable(rows):
+            column = channel - block.first_channel
+            if 0 <= column < block.channels:
+                values = block_values([block])[column :: block.channels]
+                if not np.isnan(values).all():
+                    then = _tail(store, key, tail.generation, block.sequence + 1, None, False)
+                    boots = device_history([then], store.settings).boots
+                    return _last_value(boots, channel) or (None, None)
+        end = rows[-1][0]
+    return None, None
+
+
+def _ends_failed(boots: list[Readings], channel: int) -> bool:
     newest = next(boot for boot in reversed(boots) if channel in boot.channel)
-    at = np.flatnonzero(newest.channel == channel)[-1]
-    holding = [b for b in acknowledged if 0 <= channel - b.first_channel < b.channels]
-    through = moment(_run_end_s(boots, holding[-1], channel)) if holding else None
-    return ProbeStatus(channel, float(newest.values[at]), moment(newest.time_s[at]), through)
+    return bool(np.isnan(newest.values[newest.channel == channel][-1]))
 
 
 def _run_end_s(boots: list[Readings], block: Block, channel: int | None) -> float:

@@ -50,7 +50,13 @@ class Vitals:
 
         return counted
 
-    async def watch(self, backend: Backend, upkeep: Upkeep, presence: Presence) -> None:
+    async def watch(
+        self,
+        backend: Backend,
+        upkeep: Upkeep,
+        presence: Presence,
+        other_problems: Callable[[], dict[str, str]],
+    ) -> None:
         while True:
             relay = backend.relay
             self.lag_s = backend.lag_s
@@ -59,7 +65,7 @@ class Vitals:
             self.speaking_devices = len(presence.speaking)
             self.silent_devices = presence.silent_count
             not_yet = {} if backend.connected.is_set() else {"broker": "not connected yet"}
-            self.faults = not_yet | backend.health.current
+            self.faults = not_yet | backend.health.current | other_problems()
             self.looked_at_s = time.monotonic()
             await asyncio.sleep(LOOK_EVERY_S)
 

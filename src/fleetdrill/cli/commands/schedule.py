@@ -1,11 +1,10 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetdrill.cli.commands import Json
-from fleetdrill.extras import require_extra
+from fleetdrill.cli.service_options import require_scheduler
 
 if TYPE_CHECKING:
     from fleetdrill.schedule.jobs import JobsFile
@@ -29,10 +28,7 @@ Limit = Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How man
 
 def _state(file: Path, folder: Path | None) -> "State":
     """Every subcommand calls this first."""
-    require_extra("schedule", "schedule")
-    # With these DBOS would report to its maker's cloud, and it reads them as it is imported.
-    for name in [name for name in os.environ if name.startswith("DBOS_")]:
-        del os.environ[name]
+    require_scheduler("schedule")
     from fleetdrill.schedule.state import State
 
     return State.of(file, folder)

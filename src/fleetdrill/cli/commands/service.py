@@ -11,6 +11,7 @@ from fleetdrill.cli.service_options import (
     SERVICE_FLEET,
     BrokerUrl,
     FleetName,
+    NotifyUrls,
     SilentAfter,
     StoreUrl,
 )
@@ -36,6 +37,7 @@ def backend(
         bool, typer.Option("--writer-only", help="Help another backend to empty its queue.")
     ] = False,
     fleet: FleetName = SERVICE_FLEET,
+    notify: NotifyUrls = None,
     low: Annotated[float, _option("C", "The lowest temperature in range.")] = 2.0,
     high: Annotated[float, _option("C", "The highest.")] = 8.0,
     limits: Annotated[
@@ -56,12 +58,20 @@ def backend(
         str | None, _option("[HOST:]PORT", "Serve /metrics and /health [default host: loopback].")
     ] = None,
 ) -> None:
-    """Serve the backend until stopped."""
+    """Serve the backend until stopped.
+
+    With --notify it sends alarms and notices itself. It cannot report that its own machine or
+    container has died: for that, run `fleetdrill watch` somewhere else.
+    """
     import secrets
+    import time
+    from dataclasses import replace
 
     from fleetdrill.backend.backend import BackendConfig
     from fleetdrill.backend.ledger import FleetSettings
+    from fleetdrill.backend.unstored import state_folder
     from fleetdrill.broker.address import BrokerAddress
+    from fleetdrill.cli.notifier import Notifier, NotifierSettings
     from fleetdrill.service.backend_service import Deployment, serve
     from fleetdrill.service.limits import limits_by_pattern
     from fleetdrill.service.logs import log_as_json
@@ -93,8 +103,31 @@ def backend(
         options.seconds("--silent-after", silent_after),
         None if monitor is None else _listening_place(monitor),
     )
+    # An extra writer may share the backend's environment, and must not send everything again.
+    urls = [] if writer_only else options.notify_urls(notify)
     log_as_json()
-    serve(deployment)
+    if not urls:
+        return serve(deployment)
+    folder = state_folder(store, fleet) / "notify"
+    folder.mkdir(parents=True, exist_ok=True)
+    with Notifier(NotifierSettings(urls, store, fleet, str(folder), time.time())) as notifier:
+        serve(replace(deployment, other_problems=notifier.problems))
+
+
+@app.command()
+def watch(
+    notify: NotifyUrls = None, store: StoreUrl = LOCAL_STORE, fleet: FleetName = SERVICE_FLEET
+) -> None:
+    """Tell people when the backend or its store stops working."""
+    if not (urls := options.notify_urls(notify)):
+        raise BadInput("watch needs --notify URL, or FLEETDRILL_NOTIFY")
+    from fleetdrill.backend.unstored import state_folder
+    from fleetdrill.schedule import server
+    from fleetdrill.schedule.jobs import file_for_channels
+    from fleetdrill.schedule.state import State
+
+    file = file_for_channels(urls, store, options.prefix_of(fleet), only_faults=True)
+    server.serve(file, Path(), State(state_folder(store, fleet) / "watch"), until_idle=False)
 
 
 def _listening_place(text: str) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
@@ -34,11 +34,11 @@ def status(
     from fleetdrill.cli.print_service import print_status
     from fleetdrill.cli.terminal import print_json
     from fleetdrill.service.reconcile import chosen_devices
-    from fleetdrill.service.status import fleet_status
+    from fleetdrill.service.status import devices_to_show, fleet_status
 
     silent_after_s = options.seconds("--silent-after", silent_after)
     with closing(stored_fleet(store, fleet)) as opened:
-        chosen = chosen_devices(opened, devices or [])
+        chosen = chosen_devices(opened, devices) if devices else devices_to_show(opened)
         report = fleet_status(opened, chosen, time.time(), silent_after_s)
     (print_json if as_json else print_status)(report)
 
@@ -104,3 +104,35 @@ def repair(
     if as_json:
         print_json({"whole": left.is_empty, "applied": apply, "plan": plan, "left": left})
     raise typer.Exit(EXIT_CODES["pass" if left.is_empty else "fail"])
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="Remove what was stored longer ago, as in 400d.")
+    ],
+    devices: Devices = None,
+    store: StoreUrl = LOCAL_STORE,
+    fleet: FleetId = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Carry the plan out.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Plan how to remove old readings from the store, and with --apply do it."""
+    import time
+
+    from fleetdrill.backend.urls import create_store, open_store
+    from fleetdrill.cli.print_service import print_pruning
+    from fleetdrill.cli.terminal import print_json
+    from fleetdrill.service.prune import prune
+    from fleetdrill.service.reconcile import chosen_devices
+
+    before_s = max(0.0, time.time() - options.seconds("--older-than", older_than))
+    with ExitStack() as stack:
+        opened = stack.enter_context(closing(open_store(store, fleet)))
+        chosen = chosen_devices(opened, devices or [])
+        if apply:  # opening it for writing brings an older store up to date
+            opened = stack.enter_context(
+                closing(create_store(store, opened.fleet, opened.settings))
+            )
+        plan = prune(opened, chosen, before_s, apply)
+    (print_json if as_json else print_pruning)(plan)
