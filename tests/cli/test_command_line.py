@@ -132,7 +132,8 @@ def test_the_table_shows_each_clause_and_the_exit_code_the_verdict(fleetdrill):
     (row,) = [line.split() for line in done.stdout.splitlines() if line.startswith("live_within")]
     assert row[1:4] == ["FAIL", "10", "ms"]
     assert row[-1].startswith("dev-00000")
-    assert fleetdrill("run", "quarterly", "--virtual", *SMALL, "--set", "faults=[]").returncode == 3
+    untested = fleetdrill("run", "quarterly", "--virtual", *SMALL, "--set=faults=[]", "--no-trials")
+    assert untested.returncode == 3
 
 
 def test_the_table_says_what_tested_a_clause_and_the_headline_what_did_not(fleetdrill):

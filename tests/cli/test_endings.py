@@ -103,7 +103,7 @@ def test_a_signal_leaves_no_child_and_no_folder(tmp_path, number, on_ctrl_c):
         preexec_fn=lambda: signal.signal(signal.SIGINT, on_ctrl_c),
     ) as drill:
         process = psutil.Process(drill.pid)
-        while drill.poll() is None and len(process.net_connections()) < 2:
+        while drill.poll() is None and not process.net_connections():
             time.sleep(0.05)
         (broker,) = process.children()
         drill.send_signal(number)

@@ -23,11 +23,11 @@ def hostile():
 def drill(tmp_path_factory):
     """Runs five devices through an outage of an hour, and gives the run's folder."""
 
-    def run(settings=None, name="depot"):
+    def run(settings=None, name="depot", trials=True):
         table = {"fleet": {"devices": 5}, "faults": [{"kind": "outage", "lasts": "1h"}]}
         source = Source(name, table).with_settings({"sla.no_loss_for": "2h", **(settings or {})})
         folder = tmp_path_factory.mktemp("run")
-        drill_and_save(source, Options(), folder)
+        drill_and_save(source, Options(trials=trials), folder)
         return folder
 
     return run

@@ -99,7 +99,7 @@ def test_every_series_is_drawn_with_the_outage_where_it_was(view, report_of, pas
 
 
 def test_what_was_not_decided_or_checked_does_not_look_like_a_pass(view, report_of, drill):
-    page = view(report_of(drill({"faults": [], "sla.stale_alarms": "off"})))
+    page = view(report_of(drill({"faults": [], "sla.stale_alarms": "off"}, trials=False)))
     assert page["banners"][0].startswith("INCONCLUSIVE")
     assert "stale_alarms" in page["banners"][0]
     assert set(page["colours"]) == {"PASS", "INCONCLUSIVE", "NOT CHECKED"}

@@ -24,7 +24,7 @@ JOBS = {
     "Put your own firmware or gateway under test": ("build", "relay"),
     "Check exported readings": ("audit", "sla", "records", "export"),
     "Find settings and limits": ("tune", "limits", "sweep", "chaos"),
-    "Run a live service": ("broker", "backend", "fleet", "schedule"),
+    "Run a live service": ("broker", "backend", "fleet", "schedule", "watch"),
     "Look after a live service": ("status", "tempo", "reconcile", "repair", "prune"),
 }
 _INTERRUPTED = 128 + signal.SIGINT
