@@ -150,7 +150,7 @@ class Board:
             if self.modem.session and wake < sampler.end:
                 if runs.when_steady and self._steady_until > last and self.modem.has_clear_link:
                     last = self._steady_until
-                if last > wake:
+                if wake < last < NEVER:
                     last = sampler.first_alert(wake, min(last, wake + LONGEST_RUN_SAMPLES))
             wake = last if last > wake else wake
         if wake >= sampler.end:
