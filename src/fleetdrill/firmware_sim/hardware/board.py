@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.firmware_sim.hardware.clocks import Counter, Rtc
-from fleetdrill.firmware_sim.hardware.firmware import Firmware
+from fleetdrill.firmware_sim.hardware.firmware import Crashed, Firmware
 from fleetdrill.firmware_sim.hardware.flash import NorFlash, PowerLost
 from fleetdrill.firmware_sim.hardware.modem import Modem
 from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
@@ -33,7 +33,7 @@ class Runs:
 
 class Board:
     __slots__ = (
-        "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_power_lost", "_runs",
+        "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_stop", "_runs",
         "_sampler", "_steady_until", "_timer", "_wakes_at", "_watchers", "channels", "counter",
         "device_id", "firmware", "flash", "is_on", "modem", "now_s", "period_ms", "rng", "rtc",
     )  # fmt: skip
@@ -46,7 +46,7 @@ class Board:
         rng: Random,
         loop: AbstractEventLoop,
         runs: Runs,
-        on_power_lost: Callable[[], None],
+        on_stop: Callable[[PowerLost | Crashed], None],
     ) -> None:
         self.device_id = device_id
         self.channels = channels
@@ -58,7 +58,7 @@ class Board:
         self.is_on = True
         self._loop = loop
         self._runs = runs
-        self._on_power_lost = on_power_lost
+        self._on_stop = on_stop
         self._handed = self._due = self._steady_until = self._watchers = 0
         self._next_sample_s = inf
         self._timer: TimerHandle | None = None
@@ -66,6 +66,11 @@ class Board:
         self._is_planned = False
 
     # For firmware.
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether everything must happen at its own moment, even with no network."""
+        return bool(self._watchers) or not self._runs.when_silent
 
     def call_at(self, when_s: float, callback: Callable[[], object]) -> TimerHandle:
         return self._loop.call_at(when_s, self.handle, callback)
@@ -108,9 +113,9 @@ class Board:
                 self._hand_over()
             if event:
                 event(*details)
-        except PowerLost:
-            self.stop()
-            self._on_power_lost()
+        except (PowerLost, Crashed) as cause:
+            self.stop(cause.at_s if isinstance(cause, Crashed) else None)
+            self._on_stop(cause)
             return
         if not self._is_planned:
             self._plan()
@@ -120,16 +125,17 @@ class Board:
         self.handle()
         self._watchers += more_watchers
         self._is_planned = False
-        self.handle()
+        self.handle(self.firmware.on_look)
 
     def stop_sampling(self) -> None:
         self.handle()
         self._sampler.stop(self.now_s())
         self._next_sample_s, self._is_planned = inf, False
 
-    def stop(self) -> None:
+    def stop(self, at_s: float | None = None) -> None:
         self.is_on = False
-        self._sampler.stop(self.now_s())
+        self._sampler.stop(self.now_s() if at_s is None else at_s)
+        self.firmware.close()
         if self._timer:
             self._timer.cancel()
 

@@ -7,8 +7,8 @@ from random import Random
 
 from fleetdrill.firmware_sim.hardware.board import Board, Runs
 from fleetdrill.firmware_sim.hardware.clocks import Counter, Rtc
-from fleetdrill.firmware_sim.hardware.firmware import Firmware
-from fleetdrill.firmware_sim.hardware.flash import NorFlash
+from fleetdrill.firmware_sim.hardware.firmware import Crashed, Firmware
+from fleetdrill.firmware_sim.hardware.flash import NorFlash, PowerLost
 from fleetdrill.firmware_sim.hardware.modem import Modem
 from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
 from fleetdrill.firmware_sim.hardware.signals import Signals
@@ -50,6 +50,7 @@ class Device:
         self.new_firmware = new_firmware
         self.signals, self.flash, self.modem = parts
         self.boots: list[Boot] = []
+        self.crashes: list[Crashed] = []
         # Called when power has failed inside a write.
         self.on_torn_write: Callable[[], object] | None = None
         self._rng = rng
@@ -79,23 +80,44 @@ class Device:
         if self._rtc_on_return_ms is not None:
             self._rtc.set(self._rtc_on_return_ms)
             self._rtc_on_return_ms = None
+        self._boot(self._loop.time())
+
+    def _boot(self, at_s: float) -> None:
         loop = self._loop
         counter = Counter(loop.time, self._drift_ppm, 0 if self.boots else self._uptime_ms)
+        counter.started_s = at_s
         sampler = Sampler(self.signals, counter, self._period_ms)
         parts = sampler, counter, self._rtc, self.flash, self.modem
         board = Board(
-            self.id, self.signals.channels, parts, self._rng, loop, self._runs, self._tear
+            self.id, self.signals.channels, parts, self._rng, loop, self._runs, self._on_stop
         )
         self.boots.append(Boot(board, sampler))
         self.modem.listener = board
         board.start(self.new_firmware(board), self._watchers)
 
-    def _tear(self) -> None:
+    def _on_stop(self, cause: PowerLost | Crashed) -> None:
+        if isinstance(cause, Crashed):
+            self._reboot_after(cause)
+            return
         self.boots[-1].ends_in_write = True
         if self.on_torn_write:
             self.on_torn_write()
 
+    def _reboot_after(self, crash: Crashed) -> None:
+        """Each reboot takes twice as long as the last, or a crash at boot would never end."""
+        back_s = crash.at_s + 2.0 ** len(self.crashes)
+        self.crashes.append(crash.with_traceback(None))
+        self.boots[-1].ends_in_power_cut = True
+        self.modem.disconnect()
+        if back_s < self._loop.time():
+            self._boot(back_s)
+            self.catch_up()
+        else:
+            self._power_cuts += 1
+            self._loop.call_at(back_s, self.restore_power)
+
     def cut_power(self, rtc_on_return_ms: int | None = None) -> None:
+        self.catch_up()
         if boot := self.running:
             boot.ends_in_power_cut = True
         self._switch_off()
@@ -104,12 +126,12 @@ class Device:
 
     def wipe(self) -> None:
         """Switch it off and blank its flash, as when a board is replaced."""
+        self.catch_up()
         self._switch_off()
         self.flash.wipe()
 
     def _switch_off(self) -> None:
         if boot := self.running:
-            boot.board.handle()
             boot.board.stop()
             self.modem.disconnect()
         self._power_cuts += 1
@@ -145,7 +167,7 @@ class Device:
 
     def halt(self) -> None:
         """The drill is over, and the firmware is not told."""
+        self.catch_up()
         if boot := self.running:
-            boot.board.handle()
             boot.board.stop()
             self.modem.disconnect()

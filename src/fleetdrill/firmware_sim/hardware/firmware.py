@@ -7,6 +7,14 @@ from fleetdrill.wire.notes import Note
 from fleetdrill.wire.packing import Counts
 
 
+class Crashed(Exception):
+    """The firmware stopped at `at_s`, which in a run of samples is in the past."""
+
+    def __init__(self, at_s: float, what: str) -> None:
+        super().__init__(what)
+        self.at_s = at_s
+
+
 class Firmware:
     """One boot's program. Power can fail inside any write to flash, and nothing follows that."""
 
@@ -24,6 +32,9 @@ class Firmware:
     def on_coverage(self) -> None:
         """The network is back, so a dial may succeed."""
 
+    def on_look(self) -> None:
+        """The world looks at the device, or begins or ceases to watch it: put nothing off."""
+
     def on_connected(self) -> None:
         pass
 
@@ -38,6 +49,9 @@ class Firmware:
 
     def on_shutdown(self) -> None:
         """The sensors have stopped: send what is left. Only if `has_sent` can answer."""
+
+    def close(self) -> None:
+        """Power is gone, and its memory may be freed."""
 
     # What follows is the firmware's word. It can save a drill time or explain a loss, and is
     # never the reason for a pass.

@@ -72,12 +72,20 @@ class Modem:
         """When all that has been published will have left."""
         return self.session.free_at_s if self.session else 0.0
 
+    @property
+    def dial_s(self) -> float:
+        return self.link.attach_s + 2 * self.link.round_trip_s
+
     def connect(
-        self, client_id: str, filters: Sequence[str] = (), will: Will | None = None
+        self,
+        client_id: str,
+        filters: Sequence[str] = (),
+        will: Will | None = None,
+        has_waited: bool = False,
     ) -> None:
         """Answered by `on_connected` or `on_disconnected`. It does nothing if one is due."""
         if not self._dial and not self.session:
-            takes_s = self.link.attach_s + 2 * self.link.round_trip_s
+            takes_s = 0.0 if has_waited else self.dial_s
             self._dial = self.loop.call_later(takes_s, self._attach, client_id, filters, will)
 
     def subscribe(self, topic_filter: str) -> None:
