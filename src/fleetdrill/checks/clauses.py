@@ -158,7 +158,7 @@ _TABLE = (
         detail=lambda figures, _: _counted(
             {"readings were lost when power failed": total(figures, "lost_to_power_cuts")}
         ),
-        if_untested="there was no power cut",
+        if_untested="no power cut was seen",
     ),
     Rule(
         name="live_within",
@@ -207,7 +207,7 @@ _TABLE = (
         unit="count",
         of_device=_once_out_of_range(lambda device: device.stale_alarms),
         needs=Fact.PAGES,
-        if_untested="there was no excursion",
+        if_untested="no excursion was seen",
     ),
     Rule(
         name="missed_alarms",
@@ -219,7 +219,7 @@ _TABLE = (
         of_device=_once_out_of_range(lambda device: device.missed_alarms),
         needs=Fact.PAGES,
         detail=lambda figures, _: _counted({"paged too late": total(figures, "late_alarms")}),
-        if_untested="there was no excursion",
+        if_untested="no excursion was seen",
     ),
     Rule(
         name="peak_messages_per_s",

@@ -100,7 +100,8 @@ class Judge:
         if own.limit is None:
             return own
         trials = [c for c in trials if c.verdict != "pass" or not self._lacks_facts(rule)]
-        clause = worst_of([own, *trials])
+        # Of two equal passes, the full term says more.
+        clause = worst_of([*trials, own] if own.verdict == "pass" else [own, *trials])
         if clause.verdict == "not_checked" and rule.is_essential:
             return replace(clause, verdict="inconclusive")
         return clause
