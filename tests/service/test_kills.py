@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 
+import numpy as np
 import pytest
 from databases import wait_for
-from fleetdrill.drills.judging.audit import truth_of
-from fleetdrill.drills.judging.matching import match
 from stack import QUICK_DEVICES, send, settings, stored
 from traffic import live_now
 
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import open_store
+from fleetdrill.drills.judging.evidence import truth_of
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.service.fleet_service import Site, run_fleet
 from fleetdrill.service.reconcile import reconcile
@@ -35,8 +35,7 @@ def test_nothing_is_lost_or_doubled(
     mosquitto, redis, postgres, postgres_url, launch, tmp_path, webhook
 ):
     places = "--broker", mosquitto.url, "--queue", redis.url, "--store", postgres_url
-    home = {"XDG_STATE_HOME": str(tmp_path)}
-    backend = launch("backend", *places, "--notify", webhook.url, environment=home)
+    backend = launch("backend", *places, "--notify", webhook.url)
     backend.said("serving")
     rng = Random(1)
     victims = [backend, mosquitto, redis, postgres] * KILLS
@@ -44,8 +43,12 @@ def test_nothing_is_lost_or_doubled(
     blocks_each = 16 + 8 * len(victims)
 
     def warm_reading(device):
-        send(mosquitto, "live", live_now(time.time(), 12.0), device=device)
-        backend.said(f'"temperature alarm","device":"{device}"')
+        def has_alarmed():
+            send(mosquitto, "live", live_now(time.time(), 12.0), device=device)
+            time.sleep(0.05)
+            return f'"temperature alarm","device":"{device}"' in backend.log
+
+        wait_for(has_alarmed, "the backend to listen")
 
     def paged():
         pages = [title for title in webhook.titles if title.startswith("Temperature alarm: warm")]
@@ -57,11 +60,10 @@ def test_nothing_is_lost_or_doubled(
             wait_for(lambda before=before: stored(postgres_url, BLOCKS) > before, "the drain")
             time.sleep(rng.uniform(0, 0.6))  # anywhere in a batch's cycle
             assert stored(postgres_url, BLOCKS) < DEVICES * blocks_each, "the drain is over"
-            # One warm reading, which the device never repeats, around each kill.
+            # Each kill has an alarm that no later reading raises again.
             if victim is not mosquitto and victim is not backend:
                 victim.stop()
             warm_reading(f"warm-{number}")
-            time.sleep(rng.uniform(0, 0.3))
             victim.stop()
             victim.start()
         wait_for(lambda: stored(postgres_url, BLOCKS) >= DEVICES * blocks_each, seconds=600)
@@ -79,9 +81,10 @@ def test_nothing_is_lost_or_doubled(
         for index, device in enumerate(fleet.devices):
             (truth,) = truth_of(fleet, index).boots
             (readings,) = device_history(store.ledgers(device.id), store.settings).boots
-            found = match(truth, readings)
-            faults = found.missing, found.duplicated, found.altered, found.mistimed, found.invented
-            assert list(map(len, faults)) == [0] * 5
+            sample, channel = np.indices(truth.counts.shape).reshape(2, -1)
+            assert np.array_equal([readings.sample, readings.channel], [sample, channel])
+            assert np.array_equal(readings.values, truth.values.ravel())
+            assert (abs(readings.time_s - truth.times_s[sample]) <= readings.error_s).all()
             taken += truth.counts.size
         rows = "SELECT count(*) FROM readings WHERE device NOT LIKE ?"
         assert store.query(rows, "warm-%") == [(taken,)]
