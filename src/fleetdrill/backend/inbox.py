@@ -93,11 +93,13 @@ class Inbox:
                     _add_status(batch, device, payload)
                 else:
                     block = decode_block(payload)
-                    by_stream.setdefault((device, block.generation), []).append(
-                        (block.sequence, payload)
-                    )
-                    for anchor in block.anchors:
-                        batch.anchors.append(((device, block.generation), block.boot, anchor))
+                    if of_stream := by_stream.get((device, block.generation)):
+                        of_stream.append((block.sequence, payload))
+                    else:
+                        by_stream[device, block.generation] = [(block.sequence, payload)]
+                    if block.anchors:
+                        of_boot = (device, block.generation), block.boot
+                        batch.anchors += [(*of_boot, anchor) for anchor in block.anchors]
                     size = block.samples * block.channels
                     devices.append(device)
                     blocks.append(block)

@@ -80,7 +80,8 @@ class LiveIngest:
             batch.sightings.append((device, generation, (live.boot, live.mono_ms, arrived_s)))
 
         age_s = self._freshness.age_s(live, loop_s - (now_s - arrived_s), arrived_s)
-        if (ahead_s := self._freshness.ahead_s) is not None:
+        ahead_s = self._freshness.ahead_s
+        if ahead_s or (ahead_s is not None and device in faults.wrong_clocks):
             faults.check_clock(device, ahead_s, now_s)
         if len(readings) != self._width or isnan(sum(readings)) or device in faults.failed_probes:
             self._width = max(len(readings), len(limits.channels) or self._width)

@@ -177,19 +177,23 @@ def _rows(messages: BootMessages) -> _Rows:
         )  # fmt: skip
         live_values += rest, newest
     columns = np.frombuffer(b"".join(heads)).reshape(len(heads), -1).T
-    whole = columns.astype(np.int64)
-    sizes = whole[0]
-    strides, period_ms, *firsts = whole[[1, 2, 4, 5, 6, 7, 8]].repeat(sizes, 1)
-    apart_s, first_at_s = columns[[3, 9]].repeat(sizes, 1)
+    sizes, strides, period_ms, _, sample, mono_ms, wall_ms, first_channel, channels, _ = (
+        columns.astype(np.int64)
+    )
     step = _count_within(sizes)
-    elapsed_ms = step * period_ms
+    elapsed_ms = step * period_ms.repeat(sizes)
+    stored_at_s = columns[9].repeat(sizes)
+    # A block's samples follow each other, and are stored at once.
+    runs, in_runs = slice(len(blocks), None), slice(int(sizes[: len(blocks)].sum()), None)
+    stored_at_s[in_runs] += step[in_runs] * columns[3, runs].repeat(sizes[runs])
+    step[in_runs] *= strides[runs].repeat(sizes[runs])
     return _Rows(
-        firsts[0] + step * strides,
-        firsts[1] + elapsed_ms,
-        firsts[2] + elapsed_ms,
-        firsts[3],
-        firsts[4],
-        first_at_s + step * apart_s,
+        sample.repeat(sizes) + step,
+        mono_ms.repeat(sizes) + elapsed_ms,
+        wall_ms.repeat(sizes) + elapsed_ms,
+        first_channel.repeat(sizes),
+        channels.repeat(sizes),
+        stored_at_s,
         np.concatenate((block_values(blocks), np.frombuffer(b"".join(live_values), "<f8"))),
     )
 

@@ -6,6 +6,7 @@ and `unsynced` the one point of a boot that did not.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -58,14 +59,15 @@ class BootClock:
 
     def times(self, mono_s: Seconds) -> tuple[Seconds, Seconds]:
         """Estimates and error bounds: interpolated between points, extrapolated beyond them."""
-        columns = self._columns
-        offset_s = np.interp(mono_s, columns[0], columns[1])
-        after = columns[0].searchsorted(mono_s)
-        cones = []
-        for side in (after - 1, after):
-            point_s, _, early_s, late_s, drift = columns.take(side, axis=1, mode="clip")
-            spread_s = np.abs(mono_s - point_s) * drift
-            cones.append((early_s - spread_s, late_s + spread_s))
-        early_s, late_s = np.maximum(cones[0][0], cones[1][0]), np.minimum(cones[0][1], cones[1][1])
-        error_s = np.maximum(np.abs(offset_s - early_s), np.abs(late_s - offset_s))
+        point_s, estimate_s, earliest_s, latest_s, drift = self._columns
+        offset_s = np.interp(mono_s, point_s, estimate_s)
+        after = point_s.searchsorted(mono_s)
+        early_s, late_s = [], []
+        for side in (after - 1, after) if len(point_s) > 1 else (0,):
+            spread_s = np.abs(mono_s - point_s.take(side, mode="clip"))
+            spread_s *= drift.take(side, mode="clip")
+            early_s.append(earliest_s.take(side, mode="clip") - spread_s)
+            late_s.append(latest_s.take(side, mode="clip") + spread_s)
+        error_s = np.abs(offset_s - reduce(np.maximum, early_s))
+        np.maximum(error_s, np.abs(reduce(np.minimum, late_s) - offset_s), out=error_s)
         return mono_s + offset_s, error_s + _ROUNDING_S

@@ -109,9 +109,12 @@ class BatchWriter:
         """Ignoring a repeat is safe here: these keys hold, or determine, the whole content."""
         keys, add_new = self.keys, self._db.add_new
         if batch.live:
-            add_new(
-                LIVE, [(keys[device, generation], *row) for device, generation, row in batch.live]
-            )
+            # sqlite3 binds no other blob as fast as a bytearray.
+            rows = [
+                (keys[d, g], b, n, mono, wall, at_s, bytearray(new), by, ms, s, bytearray(old))
+                for d, g, (b, n, mono, wall, at_s, new, by, ms, s, old) in batch.live
+            ]
+            add_new(LIVE, rows)
         if batch.anchors:
             add_new(
                 "anchors",

@@ -47,16 +47,26 @@ class FleetSeries(NamedTuple):
     series: Iterable[Series]
 
 
-def stored_series(store: Store) -> FleetSeries:
+def stored_series(store: Store, truths: Iterable[DeviceTruth] = ()) -> FleetSeries:
+    """Given a drill's truth, what a device sampled after the drill's cut-off is left out."""
     named = store.named_channels()
-    return FleetSeries(
-        bool(named),
-        (
-            (device, named.get(device, ()), readings)
-            for device in store.devices()
-            for readings in device_history(store.ledgers(device), store.settings).boots
-        ),
-    )
+    ends = {
+        (truth.device, boot.generation, boot.boot): len(boot.counts)
+        for truth in truths
+        for boot in truth.boots
+        if truth.cut_off_s is not None
+        and boot.first_s + len(boot.counts) * boot.period_s >= truth.cut_off_s
+    }
+
+    def series() -> Iterator[Series]:
+        for device in store.devices():
+            for readings in device_history(store.ledgers(device), store.settings).boots:
+                if (end := ends.get((device, *readings[:2]))) is not None:
+                    kept = readings.sample.searchsorted(end)
+                    readings = Readings(*readings[:2], *(each[:kept] for each in readings[2:]))
+                yield device, named.get(device, ()), readings
+
+    return FleetSeries(bool(named), series())
 
 
 def true_series(truths: Iterable[DeviceTruth]) -> FleetSeries:

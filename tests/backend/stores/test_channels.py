@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from ingesting import Bench
 from msgspec.structs import replace
-from traffic import START_S, batch, block, hello, live, live_run
+from traffic import GENERATION, START_S, batch, block, hello, live, live_run
 
 from fleetdrill.backend.ledger import FleetSettings
 from fleetdrill.backend.readings import device_history
+from fleetdrill.checks.truth import BootTruth, DeviceTruth
+from fleetdrill.service.export import stored_series
 from fleetdrill.service.reconcile import reconcile
 from fleetdrill.wire.messages import ChannelLabel
 
@@ -72,3 +74,12 @@ def test_the_broken_designs_stamp_on_arrival_and_drop_old_readings(store):
     (samples,) = device_history(store.ledgers("dev-1"), settings).samples
     assert (samples.sample.tolist(), set(samples.time_s)) == ([56, 57, 58, 59], {START_S + 900})
     assert not device_history(store.ledgers("dev-1"), FleetSettings(max_age_s=1)).samples
+
+
+def test_a_drills_export_ends_at_its_cut_off(store):
+    store.commit(batch(hello(), block(0, samples=10, channels=1)), START_S + 900)
+    boot = BootTruth(GENERATION, 1, START_S, 15, 15, ((1, 16),), np.zeros((6, 1)))
+    for cut_off_s, samples in (START_S + 80, 6), (None, 10):
+        truth = DeviceTruth("dev-1", "", [], [boot], (), cut_off_s=cut_off_s)
+        ((_, _, readings),) = stored_series(store, [truth]).series
+        assert readings.sample.tolist() == list(range(samples))
