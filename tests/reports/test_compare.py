@@ -54,6 +54,7 @@ def test_a_store_that_was_not_seen_gives_no_figures(fleetdrill, passing_run, tmp
     file.write_text(json.dumps(result))
     done = fleetdrill("compare", passing_run, "theirs", "--out", "both")
     assert ["Stale", "alarms", "0", "–"] in [line.split() for line in done.stdout.splitlines()]
+    assert ["Readings", "lost", "0", "–"] in [line.split() for line in done.stdout.splitlines()]
     page = (tmp_path / "both" / "report.html").read_text("utf-8")
     assert "Messages a second" in page
     assert "Readings not yet stored" not in page

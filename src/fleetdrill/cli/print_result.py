@@ -13,7 +13,7 @@ from fleetdrill.checks.verdict import Clause
 from fleetdrill.cli.streams import escaped
 from fleetdrill.cli.terminal import console, plain_table, print_lines, verdict_text
 from fleetdrill.reports.clauses import show_measured
-from fleetdrill.reports.figures import show_metric
+from fleetdrill.reports.figures import show_metric, shown_metrics
 from fleetdrill.reports.findings import describe_channels, describe_finding
 from fleetdrill.reports.page import counted
 from fleetdrill.units import show_figure
@@ -90,7 +90,7 @@ def _groups(result: Result) -> Table:
             group.name,
             f"{group.devices:,}",
             verdict_text(group.verdict),
-            *(show_metric(name, getattr(group.metrics, name)) for name in shown),
+            *(show_metric(name, shown_metrics(group.metrics)[name]) for name in shown),
             _not_passed(group.clauses),
         )
     return table
@@ -117,11 +117,12 @@ def _findings(result: Result) -> list[str]:
 
 
 def _figures(metrics: Metrics) -> Iterator[str]:
+    shown = shown_metrics(metrics)
     for label, phrases in _FIGURES.items():
         known = [
             phrase.format(show_metric(name, value))
             for name, phrase in phrases.items()
-            if (value := getattr(metrics, name)) is not None
+            if (value := shown[name]) is not None
         ]
         if known:
             yield f"{label:10}{', '.join(known)}"

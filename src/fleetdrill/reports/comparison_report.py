@@ -13,7 +13,7 @@ from fleetdrill.reports.clauses import (
     verdict_banner,
 )
 from fleetdrill.reports.comparison import Comparison, Side, show_setting
-from fleetdrill.reports.figures import METRICS, show_metric
+from fleetdrill.reports.figures import METRICS, show_metric, shown_metrics
 from fleetdrill.reports.over_time import RunRecord, over_time_section
 from fleetdrill.reports.page import Cell, HtmlPage, Section, tables, write_page
 from fleetdrill.reports.scope import describe_fleet, kind_of
@@ -37,7 +37,7 @@ def _outcome_cell(clause: Clause | None) -> Cell:
 
 
 def _metric(name: str, side: Side) -> str:
-    return show_metric(name, getattr(side.metrics, name))
+    return show_metric(name, shown_metrics(side.metrics)[name])
 
 
 def metric_rows(comparison: Comparison) -> list[list[str]]:

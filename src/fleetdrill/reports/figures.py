@@ -5,6 +5,9 @@ from functools import partial
 from math import inf
 from typing import Any
 
+from msgspec.structs import asdict
+
+from fleetdrill.checks.metrics import Metrics
 from fleetdrill.reports.page import Figure
 from fleetdrill.units import show_figure
 
@@ -44,6 +47,15 @@ METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 def show_metric(name: str, value: float | None) -> str:
     return "–" if value is None else "never" if value == inf else METRICS[name][1](value)
+
+
+def shown_metrics(metrics: Metrics) -> dict[str, Any]:
+    """With the store unseen, a count of no harm is of the devices alone, and would mislead."""
+    shown = asdict(metrics)
+    if metrics.readings_stored is None:
+        for name in ("readings_lost", "readings_pending", "rows_unmatched"):
+            shown[name] = shown[name] or None
+    return shown
 
 
 def figures_of(metrics: Mapping[str, Any]) -> list[Figure]:

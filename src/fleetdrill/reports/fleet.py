@@ -7,7 +7,7 @@ from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.reports.clauses import clause_cell, unmet_cell
-from fleetdrill.reports.figures import show_metric
+from fleetdrill.reports.figures import show_metric, shown_metrics
 from fleetdrill.reports.page import MOST_ROWS, Cell, Section, counted, tables
 from fleetdrill.reports.scope import show_moment
 from fleetdrill.units import show_figure
@@ -24,7 +24,7 @@ def groups_section(result: Result) -> Section:
             Cell(group.name, unmet_cell(group.clauses).notes),
             Cell(verdict=group.verdict),
             f"{group.devices:,}",
-            *(show_metric(n, getattr(group.metrics, n)) for n in (*_WAITS, "readings_lost")),
+            *(show_metric(n, shown_metrics(group.metrics)[n]) for n in (*_WAITS, "readings_lost")),
         ]
         for group in result.groups
     ]

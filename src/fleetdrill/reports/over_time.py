@@ -160,7 +160,8 @@ def over_time_section(runs: Sequence[RunRecord]) -> Section:
     steps = dict.fromkeys(show_duration(run.timeline.step_s) for run in runs)
     unpaced = [run.label for run in runs if all(rate is None for _, rate in run.timeline.tempo)]
     shown = [_MESSAGES]
-    if all(run.result.saw_its_store for run in runs):
+    # An outside drill's timeline is of what was sent, even once its export has been judged.
+    if all(run.result.saw_its_store and "outside" not in run.result.scenario for run in runs):
         shown += _OF_THE_STORE
     if all(run.result.metrics.peak_lag_s is not None for run in runs):
         shown.append(_LAG)

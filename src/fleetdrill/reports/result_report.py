@@ -5,14 +5,13 @@ from datetime import datetime
 from pathlib import Path
 
 import tomli_w
-from msgspec.structs import asdict
 
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.run_folder import CUSTOMERS, SCENARIO, RunFolder
 from fleetdrill.reports import fleet, scope
 from fleetdrill.reports.clauses import contract_section, verdict_banner
 from fleetdrill.reports.customers import customer_outcomes, document_names
-from fleetdrill.reports.figures import figures_of
+from fleetdrill.reports.figures import figures_of, shown_metrics
 from fleetdrill.reports.findings import findings_section
 from fleetdrill.reports.junit import Suite, write_junit
 from fleetdrill.reports.over_time import RunRecord, over_time_section
@@ -57,7 +56,9 @@ def _page(outcome: Outcome, folder: RunFolder, most_rows: int | None) -> HtmlPag
         fleet.problems_section(result, most_rows),
         findings_section(result),
         Section(
-            "Figures", _OF_THE_DRILL if result.trials else "", figures_of(asdict(result.metrics))
+            "Figures",
+            _OF_THE_DRILL if result.trials else "",
+            figures_of(shown_metrics(result.metrics)),
         ),
         spread_section([run]),
         over_time_section([run]),
