@@ -1,0 +1,1 @@
+"""Drills of real gateway programs, each copy behind a relay of its own."""

@@ -1,0 +1,47 @@
+"""Telling how a program lost messages, from which of an outage's it kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fleetdrill.checks.evidence import Flags
+from fleetdrill.drills.gateway.player import Player
+
+# So many missing after a restart show a queue that is still full.
+_ENOUGH_REFUSED = 10
+# A few messages slip past a full queue during each failed dial.
+_MOST_STRAGGLERS = 0.1
+
+
+def loss_patterns(player: Player) -> Iterator[tuple[int, int, str]]:
+    """The first and the end of each run of messages whose loss can be explained, and how."""
+    taken_s = np.array(player.readings.taken_s)
+    is_kept = np.isfinite(player.readings.arrived_s)
+    for played in player.played:
+        away_s, back_s = played.phases[0].start_s, played.phases[-1].end_s
+        restart_s = max(
+            (each.end_s for each in played.phases if not each.has_power), default=away_s
+        )
+        edges_s = away_s, restart_s, back_s + player.redialled_after_s(played)
+        first, restart, end = taken_s.searchsorted(edges_s).tolist()
+        # Loss before a power cut is the cut's, unless a full queue came through it.
+        is_still_full = end - restart >= _ENOUGH_REFUSED and not is_kept[restart:end].any()
+        if not (is_still_full and is_kept[first]):
+            first = restart
+        if how := pattern_of(is_kept[first:end]):
+            while end < len(is_kept) and not is_kept[end]:  # until its queue had room again
+                end += 1
+            yield first, end, how
+
+
+def pattern_of(is_kept: Flags) -> str | None:
+    kept = int(is_kept.sum())
+    if kept == len(is_kept):
+        return None
+    if not kept:
+        return "kept nothing while its link was down"
+    for which, in_a_row in ("oldest", is_kept.argmin()), ("newest", is_kept[::-1].argmin()):
+        if kept - in_a_row <= _MOST_STRAGGLERS * min(kept, len(is_kept) - kept):
+            rest = "the rest" if in_a_row == kept else "nearly all the rest"
+            return f"kept the {which} {in_a_row:,} messages and dropped {rest}"
+    return None
