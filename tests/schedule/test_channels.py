@@ -40,6 +40,18 @@ def test_each_recipient_gets_one_copy_and_a_permanent_refusal_is_reported(
     assert "NOT SENT to mail" in fleetdrill("schedule", "show", "jobs.toml", run_id).stdout
 
 
+def test_a_mail_that_is_too_large_for_good_goes_without_its_report(scheduler, mailbox):
+    mailbox.most_bytes = 5000
+    scheduler.write(f"""
+        channels.mail = "{mailbox.url}"
+        jobs.drill.steps = [{{ run = "small.toml --virtual --set sla.live_within=1ms" }}]
+    """)
+    run_id = scheduler.start("drill")
+    scheduler.drain()
+    (told,) = scheduler.run(run_id).notifications
+    assert (told.delivered, told.tries, len(mailbox.mails)) == (True, 1, 1)
+
+
 def test_removing_a_channel_ends_its_messages(scheduler, webhook):
     webhook.refusals = [503] * 1000
     scheduler.write(f'channels.old = "{webhook.url}"\n{NOTE.format("old")}')

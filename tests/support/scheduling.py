@@ -76,6 +76,7 @@ class Webhook:
 class Mailbox:
     def __init__(self):
         self.mails, self.recipients, self.refusals = [], [], {}
+        self.most_bytes = 2**30
         port = free_port()
         self._server = Controller(self, "127.0.0.1", port, ready_timeout=120, server_hostname="m")
         self._server.start()
@@ -88,6 +89,8 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if len(envelope.content) > self.most_bytes:
+            return "552 Too large"
         self.recipients += envelope.rcpt_tos
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         return "250 OK"

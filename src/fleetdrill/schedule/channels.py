@@ -47,6 +47,8 @@ class _SmtpByRecipient(AppriseSMTPController):
         except smtplib.SMTPRecipientsRefused as error:
             # A server that hangs up has given the mail to nobody, and judged only some.
             refused = {to: error.recipients.get(to, (421, b"")) for to in owed}
+        except smtplib.SMTPDataError as error:
+            refused = dict.fromkeys(owed, (error.smtp_code, b""))
         sending.reached.update(set(owed) - set(refused))
         sending.refused.update({to: code for to, (code, _) in refused.items()})
         return True

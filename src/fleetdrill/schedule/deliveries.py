@@ -102,7 +102,8 @@ class Post:
             return Receipt(delivered=False, detail=detail, has_ended=True)
         sending = send(url, message, True, letter.get("reached", ()))
         detail = sending.failure or ""
-        if sending.failure and tries >= _TRIES_BEFORE_TEXT_ALONE and "report" in message:
+        is_last_chance = sending.has_ended or tries >= _TRIES_BEFORE_TEXT_ALONE
+        if sending.failure and is_last_chance and "report" in message:
             sending = send(url, message, False, sending.reached)
             detail = sending.failure or f"without the report, for which {detail}"
         return Receipt(

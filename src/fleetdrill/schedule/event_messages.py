@@ -17,7 +17,7 @@ _NAMES_IN_A_TITLE = 3
 _WORDING: dict[EventKind, tuple[str, str]] = {
     "old_reading": (
         "Late notice: an old reading is out of range",
-        "It came late, or the device's clock is slow, so this reading paged nobody. Check the device.",
+        "It came late, or the device's clock is slow, so it paged nobody. Check the device.",
     ),
     "late_excursion": (
         "Late notice: an excursion in the history",

@@ -47,6 +47,8 @@ class Notices:
         with self._lock:
             now_s = time.time()
             for event in events:
+                if self._withdraws_an_end(event):
+                    continue
                 blank = _Gathered(first_s=now_s, last_s=now_s, events=[], count=0)
                 gathered = self._gathered.setdefault(event.kind, blank)
                 # After a crash, the last events are read again.
@@ -56,6 +58,21 @@ class Notices:
                     if gathered["count"] <= _MOST_KEPT:
                         gathered["events"].append(event)
             self._save()
+
+    def _withdraws_an_end(self, event: Event) -> bool:
+        """A fault that is back before its end was told has not ended, and is no news."""
+        ending = ENDED_BY.get(event.kind)
+        if not (event.device and ending and (ends := self._gathered.get(ending))):
+            return False
+        fault = event.device, event.details.get("channel")
+        for end in ends["events"]:
+            if (end.device, end.details.get("channel")) == fault and end.id < event.id:
+                ends["events"].remove(end)
+                ends["count"] -= 1
+                if not ends["events"]:
+                    del self._gathered[ending]
+                return True
+        return False
 
     def send_due(self, everything: bool = False) -> None:
         with self._lock:
