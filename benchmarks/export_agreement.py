@@ -92,7 +92,11 @@ def disagreements(seed, tally):
     yield from (f"audit: {each}" for each in differences(drilled, audit.judge(export).result))
     if export:
         bare = audit.judge(replace(export, sequence=None, run=None)).result
-        yield from (f"audit without numbers: {each}" for each in differences(drilled, bare))
+        # Rows with neither a number nor a usable time cannot be told apart.
+        if not any(c.name == "timestamps" and c.verdict == "fail" for c in drilled.clauses):
+            yield from (f"audit without numbers: {each}" for each in differences(drilled, bare))
+        elif bare.verdict != "fail":
+            yield f"audit without numbers: {bare.verdict}, though the times are wrong"
     yield from (f"sla {each}" for each in false_passes(drilled, truths, export, tally))
 
 

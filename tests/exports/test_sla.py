@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime
+from random import Random
 
 import pytest
 
@@ -21,7 +22,7 @@ WITH_AND_WITHOUT_SEQUENCE = pytest.mark.parametrize("counted", [True, False])
 
 
 def iso(seconds, zone="Z"):
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S") + zone
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3] + zone
 
 
 def probe(device, channel="0", drain_starts=100, until=END + 5 * HOUR):
@@ -251,3 +252,167 @@ def test_the_contract_sets_the_exit_code(fleetdrill, tmp_path, terms, code):
     (tmp_path / "terms.toml").write_text(f"[sla]\n{terms}\n")
     options = ("--contract", "terms.toml", "--column", "device=sim")
     assert fleetdrill("sla", export, "--outage", iso(START), iso(END), *options).returncode == code
+
+
+def counted_as_sent(rows):
+    ordered = sorted(rows, key=lambda row: row["measured_at"])
+    return [row | {"sequence": number} for number, row in enumerate(ordered)]
+
+
+def is_dark(row):
+    return START <= row["measured_at"] < END
+
+
+def taken_at(times_s, value=lambda number: 4 + number % 5):
+    """Device b's rows at these times, with the backlog in one batch."""
+    return [
+        {"device": "b", "channel": "0", "measured_at": at, "sequence": number}
+        | {"received_at": END + 100 if START <= at < END else at + 2, "value": value(number)}
+        for number, at in enumerate(times_s)
+    ]
+
+
+def every(step_s, first_s=START - HOUR, end_s=END + 5 * HOUR):
+    return list(range(int(first_s), int(end_s), step_s))
+
+
+@pytest.mark.parametrize("kept_one_in", [2, 7, 50])
+def test_a_message_counter_does_not_vouch_for_a_thinned_backlog(judge, kept_one_in):
+    rows = [row for row in probe("a") if not is_dark(row) or row["sequence"] % kept_one_in == 0]
+    _, clauses = judge(counted_as_sent(rows), counted=True)
+    assert clauses["no_loss"].verdict == "inconclusive"
+    assert "skips no number" in clauses["no_loss"].detail
+
+
+def test_times_do_not_vouch_for_a_series_whose_numbers_skip(judge):
+    _, clauses = judge(probe("a")[::2], counted=True)
+    assert clauses["no_loss"].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("steps_s", [every(60), [at + at**2 % 47 for at in every(60)]])
+def test_a_huge_jump_in_a_sequence_is_no_count_of_lost_readings(judge, steps_s):
+    rows = [
+        r | {"sequence": r["sequence"] + 10**14 * (r["sequence"] > 99)} for r in taken_at(steps_s)
+    ]
+    result, clauses = judge(rows, counted=True, live_within="5m")
+    assert (clauses["no_loss"].verdict, result.metrics.readings_missing) == ("inconclusive", 0)
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("apart_s", [0, 0.001, -0.001, 1, 5, 20])
+@pytest.mark.parametrize("which", [slice(100, 101), slice(60, 180), slice(None)], ids=str)
+def test_copies_under_a_new_number_or_another_time_are_doubles(judge, counted, apart_s, which):
+    rows = taken_at(every(60))
+    copies = [row | {"measured_at": row["measured_at"] + apart_s} for row in rows[which]]
+    result, _ = judge(counted_as_sent(rows + copies), counted)
+    assert (result.verdict, result.metrics.readings_duplicated) == ("fail", len(copies))
+    assert result.metrics.readings_missing == 0
+
+
+def test_a_backlog_sent_again_under_later_numbers_is_doubled(judge):
+    rows = taken_at(every(60))
+    again = [
+        row | {"sequence": row["sequence"] + 420, "received_at": END + 6 * HOUR} for row in rows
+    ]
+    result, _ = judge(rows + again[60:180], counted=True)
+    assert (result.metrics.readings_duplicated, result.metrics.readings_mistimed) == (120, 0)
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("code", [-999, -127, 32767, "ERR", "NaN"])
+def test_an_error_code_is_not_a_reading(judge, counted, code):
+    rows = [row | {"value": code} if is_dark(row) else row for row in probe("a", until=END + 600)]
+    result, _ = judge(rows, counted)
+    assert (result.verdict, result.metrics.lost_by_cause) == ("fail", {"an error code": 120})
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("last", [END + 360, END + 4.5 * HOUR])
+@pytest.mark.parametrize("goes_on_with", [None, -999])
+def test_a_device_that_stops_is_not_healthy(judge, counted, last, goes_on_with):
+    rows = [
+        row if row["measured_at"] < last else row | {"value": goes_on_with} for row in probe("b")
+    ]
+    _, clauses = judge(probe("a") + [row for row in rows if row["value"]], counted)
+    assert outcome(clauses["no_loss"])[::2] == ("inconclusive", "b")
+    assert "fell silent" in clauses["no_loss"].detail
+
+
+def test_a_hole_far_from_the_outage_neither_fails_nor_passes(judge):
+    _, clauses = judge(without(probe("a"), END + 4.5 * HOUR, END + 4.6 * HOUR))
+    assert (clauses["no_loss"].verdict, clauses["history_within"].verdict) == (
+        "inconclusive",
+        "pass",
+    )
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize(
+    ("first", "verdict"),
+    [(END + 600, "pass"), (END + 4 * HOUR, "pass"), (END - HOUR, "inconclusive")],
+)
+def test_a_device_installed_later_is_not_failed(judge, counted, first, verdict):
+    assert judge(probe("a") + taken_at(every(60, first)), counted)[0].verdict == verdict
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("at", [START - 1800, START + HOUR, END, END + HOUR])
+@pytest.mark.parametrize(("before_s", "after_s"), [(60, 300), (300, 60), (60, 90), (30, 60)])
+def test_a_change_of_rate_is_not_loss(judge, counted, at, before_s, after_s):
+    rows = taken_at(every(before_s, end_s=at) + every(after_s, at))
+    assert judge(rows, counted, live_within="6m")[0].verdict == "pass"
+    rows = without(rows, START + 900, START + 1200)
+    assert judge(rows, counted, live_within="6m")[1]["no_loss"].verdict == "fail"
+
+
+@pytest.mark.parametrize(("counted", "verdict"), [(True, "pass"), (False, "inconclusive")])
+def test_only_a_sequence_tells_a_slower_hour_from_regular_loss(judge, counted, verdict):
+    rows = [r for r in probe("a") if r["sequence"] % 2 or not 200 < r["sequence"] < 260]
+    assert judge(counted_as_sent(rows), counted)[0].verdict == verdict
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("ahead_s", [-20, 10, 25, 50])
+def test_a_clock_that_is_corrected_at_the_return_is_no_loss_and_no_copy(judge, counted, ahead_s):
+    rows = [
+        row | {"measured_at": row["measured_at"] + ahead_s * is_dark(row)} for row in probe("a")
+    ]
+    rows = [row | {"measured_at": row["measured_at"] + ahead_s} for row in rows[:60]] + rows[60:]
+    assert judge(rows, counted)[0].verdict == "pass"
+
+
+@WITH_AND_WITHOUT_SEQUENCE
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_seconds_of_jitter_are_steady(judge, counted, seed):
+    rng = Random(seed)
+    rows = taken_at([at + rng.uniform(0, 8) for at in every(60)], lambda _: 4)
+    assert judge(rows, counted)[0].verdict == "pass"
+    assert judge(rows[:100] + rows[101:], counted)[0].metrics.readings_lost == 1
+
+
+def door(seed, grid_s):
+    rng = Random(seed)
+    times_s = [at for at in every(grid_s) if rng.random() < grid_s / 200]
+    return [row | {"channel": "door"} for row in taken_at(times_s, lambda number: number % 2)]
+
+
+@pytest.mark.parametrize("grid_s", [1, 60, 150])
+@pytest.mark.parametrize("beside", [probe("a"), probe("b")], ids=["alone", "with a probe"])
+@pytest.mark.parametrize("seed", range(2))
+def test_an_event_driven_channel_is_reported_as_that(judge, seed, grid_s, beside):
+    result, clauses = judge(beside + door(seed, grid_s))
+    assert (result.verdict, result.metrics.readings_missing) == ("inconclusive", 0)
+    assert "b/door is unsteady or event-driven" in clauses["no_loss"].detail
+
+
+def test_a_sequence_shows_whether_an_event_is_missing(judge):
+    events = door(0, 1)
+    assert judge(probe("b") + events, counted=True)[0].verdict == "pass"
+    del events[30]
+    assert judge(probe("b") + events, counted=True)[0].metrics.readings_lost == 1
+    kept = counted_as_sent([row for row in events if not is_dark(row) or row["sequence"] % 5 == 0])
+    assert judge(probe("b") + kept, counted=True)[0].verdict == "inconclusive"
+
+
+def test_the_headline_gives_the_outage_beside_the_term(judge):
+    assert "for an outage of 2 h, where the contract's term is 72 h" in judge(probe("a"))[0].caveats

@@ -18,6 +18,8 @@ _LOOKAHEAD = 32
 _MOST_CANDIDATES = 300
 # Of the readings ahead, how many must fit a new clock; and at least, where a boot has fewer left.
 _CONVINCING, _LEAST = 12, 4
+# Rows that keep this close to a clock are surely its own.
+_STEADY_S = 0.1
 
 
 class _Clock(NamedTuple):
@@ -76,13 +78,15 @@ class _Follower:
                 stride = min(max(stride, 2 * count), _LONGEST_STRIDE)
             clock = self._accept(readings[:count], rows[:count], clock)
             at += count
-        # A lone row among missing ones may fit by chance, so a later boot can still claim it.
-        is_held = np.pad(self._row_of[boot.first : boot.end] != NO_ROW, 1)
-        is_lone = is_held[1:-1] & ~is_held[2:] & ~is_held[:-2]
-        lone = boot.first + is_lone.nonzero()[0]
-        self.expected_s[lone], self._row_of[lone] = self._due_s[lone], NO_ROW
-        own = self._row_of[boot.first : boot.end]
-        self._is_left[own[own != NO_ROW]] = False
+        self._keep_rows(slice(boot.first, boot.end))
+
+    def _keep_rows(self, own: slice) -> None:
+        """A row that is alone or out of step may fit by chance, so a later boot can claim it."""
+        rows, expected_s, due_s = self._row_of[own], self.expected_s[own], self._due_s[own]
+        is_held, off_s = np.pad(rows != NO_ROW, 1), np.abs(expected_s - due_s)
+        is_weak = ~is_held[2:] & ~is_held[:-2] | (off_s > max(_STEADY_S, 8 * np.median(off_s)))
+        expected_s[is_weak], rows[is_weak] = due_s[is_weak], NO_ROW
+        self._is_left[rows[rows != NO_ROW]] = False
 
     def _true_clock(self, boot: Boot, at: int) -> _Clock:
         return _Clock(at, float(self._true.times_s[at]), boot.period_s)

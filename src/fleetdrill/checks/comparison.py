@@ -83,10 +83,10 @@ def compare(series: Series, tolerance: float, time_limit_s: float | None) -> Com
         elif time_limit_s is not None:
             mistimed = readings_of(errors_s > time_limit_s)
 
-    failed_probes = 0
-    if len(missing) and series.true_values is not None:
+    failed_probes = 0 if series.true_values is None else int(np.isnan(series.true_values).sum())
+    if len(missing) and failed_probes and series.true_values is not None:
         has_failed = np.isnan(series.true_values.take(missing))
-        failed_probes, nothing_owed = int(has_failed.sum()), missing[has_failed] // width
+        nothing_owed = missing[has_failed] // width
         missing = missing[~has_failed]
         arrived_s[np.setdiff1d(nothing_owed, missing // width)] = -np.inf
     return Comparison(

@@ -75,11 +75,12 @@ def time_recovery(arrivals: Arrivals, evidence: Evidence, contract: Contract) ->
         ):
             continue
         next_s = float(taken_s[end]) if end < len(taken_s) else inf
-        if evidence.is_event_driven and next_s > owed_s + live_within_s(contract) < seen_s:
+        limit_s = live_within_s(contract)
+        if evidence.is_event_driven and owed_s + limit_s < seen_s <= next_s + limit_s:
             recovery.doubts["live_within"] = (
                 f"{evidence.device} keeps no steady period, and read nothing soon after its return"
             )
-        elif seen_s < inf or evidence.observed_until_s - owed_s >= live_within_s(contract):
+        elif seen_s < inf or evidence.observed_until_s - owed_s >= limit_s:
             recovery.live_s.append(max(0.0, seen_s - owed_s))
         else:
             recovery.doubts["live_within"] = _too_early("no fresh reading has come", waited_s)

@@ -48,7 +48,7 @@ def count_beats(
     off, cluster = off[keeps_beat[cluster]], cluster[keeps_beat[cluster]]
     may_be_clock[off] = False
     # A cluster at the very start is measured from its end, where the beat is known.
-    origin = place[np.where(first == 0, end, first)][cluster]
+    origin = place[np.where((first == 0) & (end < len(steps_s)), end, first)][cluster]
     before, after = place[off] - origin, place[off + 1] - origin
     beats[off] = np.round(after) - np.round(before)
 
