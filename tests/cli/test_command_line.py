@@ -7,6 +7,8 @@ from datetime import datetime
 
 import pytest
 
+from fleetdrill.drills.gateway.ready_files import ready_texts
+
 COUNTS = [
     "readings_taken",
     "readings_stored",
@@ -144,6 +146,13 @@ def test_the_table_says_what_tested_a_clause_and_the_headline_what_did_not(fleet
     assert "6 of 8 clauses" in alone[0]
     assert "not vouched for" in alone[0]
     assert "8 h drill" in next(line for line in alone if line.startswith("no_loss"))
+
+
+def test_init_writes_a_ready_program_file(fleetdrill, tmp_path):
+    name, text = next(iter(ready_texts().items()))
+    assert f"--program {name}.toml" in fleetdrill("init", "--program", name).stdout
+    assert (tmp_path / f"{name}.toml").read_text("utf-8") == text
+    assert_refused(fleetdrill("init", "--program", "../other"), 2, f"choose from {name}")
 
 
 def test_nothing_is_overwritten(fleetdrill, tmp_path):

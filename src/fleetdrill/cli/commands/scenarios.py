@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -25,25 +26,52 @@ def scenarios(as_json: Json = False) -> None:
 
 @app.command()
 def init(
-    file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("scenario.toml"),
+    file: Annotated[
+        Path | None, typer.Argument(help="The file to write [default: scenario.toml].")
+    ] = None,
     like: Annotated[
         str | None, typer.Option("--from", metavar="NAME", help="Copy a built-in scenario.")
+    ] = None,
+    program: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Write a ready gateway program file, NAME.toml, instead."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a scenario file to edit."""
     from fleetdrill.cli.terminal import print_json
-    from fleetdrill.drills.scenario.built_in import built_in_texts
 
-    texts = built_in_texts()
-    if like is not None and like not in texts:
-        raise BadInput(f"there is no built-in scenario {like!r}; choose from {', '.join(texts)}")
-    template = resources.files("fleetdrill.drills.scenario") / "template.toml"
-    _write_new(file, texts[like] if like else template.read_text("utf-8"))
+    if program is None:
+        file, text = file or Path("scenario.toml"), _scenario_text(like)
+    elif like is None:
+        from fleetdrill.drills.gateway.ready_files import ready_texts
+
+        text = _chosen(program, ready_texts(), "ready program file")
+        file = file or Path(f"{program}.toml")
+    else:
+        raise BadInput("--program cannot go with --from")
+    _write_new(file, text)
     if as_json:
         print_json({"file": str(file)})
     else:
-        print(f"Wrote {file}. Run it with: fleetdrill run {file}")
+        arguments = file if program is None else f"SCENARIO --program {file}"
+        print(f"Wrote {file}. Run it with: fleetdrill run {arguments}")
+
+
+def _scenario_text(like: str | None) -> str:
+    from fleetdrill.drills.scenario.built_in import built_in_texts
+
+    if like is None:
+        return (resources.files("fleetdrill.drills.scenario") / "template.toml").read_text("utf-8")
+    return _chosen(like, built_in_texts(), "built-in scenario")
+
+
+def _chosen(name: str, texts: Mapping[str, str], what: str) -> str:
+    if name not in texts:
+        raise BadInput(f"there is no {what} {name!r}; choose from {', '.join(texts)}")
+    return texts[name]
 
 
 def _write_new(file: Path, text: str) -> None:
