@@ -20,10 +20,11 @@ from random import Random
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.traffic import Traffic
+from fleetdrill.units import parse_duration
 
 TERM_S = 72 * 3600
-# Fleets are cut down to about this many messages in the long drill.
-MOST_MESSAGES = 40_000
+# Fleets are cut down to about this many messages: more, where they share something that is short.
+MOST_MESSAGES, MOST_MESSAGES_SHARING = 10_000, 45_000
 SECOND_CHANCES = 6
 FLAWS = (
     ("firmware", "queue", "single"),
@@ -32,6 +33,7 @@ FLAWS = (
     ("firmware", "block_every", "1h"),
     ("firmware", "live_every", "5m"),
     ("firmware", "max_age", "48h"),
+    ("backend", "max_drift_ppm", 30),
     ("backend", "timestamps", "arrival"),
     ("backend", "stale_alarms", "page"),
 )
@@ -71,7 +73,7 @@ def random_group(rng, name):
         "sample_every": seconds(period_s),
         "probes": rng.randint(1, 4),
         "link": rng.choice(["gprs", "gprs", "nb-iot", "lte-m", "ethernet"]),
-        "drift_ppm": rng.choice([20, 50, 50, 100, 180]),
+        "drift_ppm": rng.choice([20, 50, 50, 100, 140]),
         "firmware": firmware,
         **sometimes(rng, 0.25, alarm_after=rng.choice(["1m", "5m", "15m"])),
         **sometimes(rng, 0.12, trace="trace.csv"),
@@ -104,12 +106,14 @@ def random_design(rng):
     cloud["over_limit"] = rng.choice(["pause", "pause", "drop", "disconnect"])
     design = {"groups": groups, "sla": sla, "backend": backend, "cloud": cloud}
     messages = sum(
-        group.devices * (each.backlog(TERM_S) + 3600 * each.live_per_s)
+        group.devices * (each.backlog(TERM_S) + 7200 * each.live_per_s)
         for group, each in traffic_of(design)
     )
+    margins = rng.sample(MARGINS, rng.choice([0, 1, 1, 1, 2]))
+    most = MOST_MESSAGES_SHARING if {"capacity", "connects"} & set(margins) else MOST_MESSAGES
     for group in groups:
-        group["devices"] = ceil(group["devices"] * min(1, MOST_MESSAGES / messages))
-    for margin in rng.sample(MARGINS, rng.choice([0, 1, 1, 1, 2])):
+        group["devices"] = ceil(group["devices"] * min(1, most / messages))
+    for margin in margins:
         move_near_a_limit(rng, design, margin)
     if rng.random() < 0.15:
         table, key, value = rng.choice(FLAWS)
@@ -152,27 +156,36 @@ def move_near_a_limit(rng, design, margin):
         rng.choice([firmware, backend])["max_age"] = seconds(TERM_S + 3600 * (factor - 0.7))
 
 
-def excursion(rng, from_s, to_s):
-    at, lasts = seconds(rng.uniform(from_s, to_s)), seconds(rng.uniform(60, 900))
-    return {"kind": "excursion", "at": at, "lasts": lasts, "devices": "50%"}
+def on_half(group, kind, at_s, lasts_s):
+    moment = {"at": seconds(at_s), "lasts": seconds(lasts_s)}
+    return {"kind": kind, "group": group["name"], "devices": "50%", **moment}
 
 
-def short_faults(rng):
+def excursion(rng, group, from_s, to_s):
+    lasts_s = parse_duration(group.get("alarm_after", "0s")) + rng.uniform(300, 900)
+    return on_half(group, "excursion", rng.uniform(from_s, to_s), lasts_s)
+
+
+def short_faults(rng, groups):
     outage = {"lasts": "3h"} | sometimes(rng, 0.25, devices="30%")
-    return [outage, *[excursion(rng, 600, 3 * 3600)] * (rng.random() < 0.5)]
+    return [
+        outage,
+        *(excursion(rng, group, 600, 3 * 3600) for group in groups if rng.random() < 0.5),
+    ]
 
 
-def long_faults(rng):
+def long_faults(rng, groups):
     from_s = rng.randint(600, 7200)
     back_s = from_s + TERM_S
-    cut = {"at": seconds(rng.uniform(from_s, back_s - 600)), "lasts": seconds(rng.uniform(1, 600))}
-    return [
-        {"at": seconds(from_s), "lasts": seconds(TERM_S)},
-        {"kind": "power_cut", "devices": "50%", **cut},
-        excursion(rng, 60, from_s),
-        excursion(rng, from_s, back_s),
-        excursion(rng, back_s - 900, back_s + 900),
-    ]
+    faults = [{"at": seconds(from_s), "lasts": seconds(TERM_S)}]
+    for group in groups:
+        faults += [
+            on_half(group, "power_cut", rng.uniform(from_s, back_s - 600), rng.uniform(1, 600)),
+            excursion(rng, group, 60, from_s),
+            excursion(rng, group, from_s, back_s),
+            excursion(rng, group, back_s - 1800, back_s + 1800),
+        ]
+    return faults
 
 
 def drill(seed, folder, long=None):
@@ -180,7 +193,7 @@ def drill(seed, folder, long=None):
     design = random_design(Random(f"design/{seed}"))
     write_trace(Random(f"trace/{seed}"), folder)
     rng = Random(f"faults/{seed}/{long}")
-    faults = short_faults(rng) if long is None else long_faults(rng)
+    faults = (short_faults if long is None else long_faults)(rng, design["groups"])
     source = Source("design", design | {"faults": faults, "seed": rng.randrange(10**6)}, folder)
     return run_drill(source, Options(trials=long is None)).result
 

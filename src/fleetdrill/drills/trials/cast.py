@@ -21,6 +21,9 @@ class Member:
     starts_s: float = 0.0
 
 
+Cast = Sequence[tuple[Group, Sequence[Member]]]
+
+
 def ids_for(scenario: Scenario, plan: Plan, group: Group, wanted: int) -> list[str]:
     """First the device that waits longest for its jitter, then others spread evenly below it."""
     own = sorted(
@@ -33,9 +36,7 @@ def ids_for(scenario: Scenario, plan: Plan, group: Group, wanted: int) -> list[s
     return own + list(islice(no_later, wanted - len(own)))
 
 
-def staged(
-    scenario: Scenario, cast: Sequence[tuple[Group, Sequence[Member]]], changes: Mapping[str, Any]
-) -> tuple[Scenario, Plan]:
+def staged(scenario: Scenario, cast: Cast, changes: Mapping[str, Any]) -> tuple[Scenario, Plan]:
     groups = [group.model_copy(update={"devices": len(own)}) for group, own in cast]
     update = {"groups": groups, "faults": [], "at_least": 0.0, "outside": None, **changes}
     trial = scenario.model_copy(update=update)

@@ -30,9 +30,19 @@ class Moments:
     def of_sample_s(self, sample: int) -> float:
         return stagger_s(self.group) + sample * self.period_s
 
+    @property
+    def dial_s(self) -> float:
+        """Attaching, and two round trips to log in."""
+        return self.group.link.attach + 2 * self.group.link.round_trip
+
     def _to_connect_s(self, backoff_s: float) -> float:
-        """Waiting, attaching, two round trips to log in and one for the time."""
-        return backoff_s + self.group.link.attach + 3 * self.group.link.round_trip
+        """Waiting, dialling, and a round trip for the time."""
+        return backoff_s + self.dial_s + self.group.link.round_trip
+
+    @property
+    def to_return_s(self) -> float:
+        """From the end of a long outage to its first message."""
+        return self._to_connect_s(self.group.firmware.reconnect_max)
 
     @property
     def online_s(self) -> float:
@@ -60,9 +70,10 @@ class Moments:
 
     def worst_start_s(self, departure_s: float, dark_s: float, fresh_within_s: float) -> float:
         """A start that leaves a full block open at the departure, and makes the newest sample at
-        the return go stale just before it can be sent."""
-        sent_after_s = dark_s + self._to_connect_s(self.group.firmware.reconnect_max)
-        ahead_s = (fresh_within_s + 0.01 - sent_after_s) % self.period_s
+        the return go stale on its way, or else be as old as it can."""
+        stale_s = max(0.0, fresh_within_s - self.group.link.round_trip / 2)
+        age_s = min(stale_s + 0.005, self.period_s - 0.005)
+        ahead_s = (age_s - dark_s - self.to_return_s) % self.period_s
         return departure_s - ahead_s - self.open_block_s - stagger_s(self.group)
 
 

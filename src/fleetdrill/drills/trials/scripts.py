@@ -17,6 +17,8 @@ from fleetdrill.wire.excursions import apart_from_s
 
 FULL_TERM_DEVICES = 4
 _POWER_CUT_S = 10.0
+# A quarter of an hour in 72.
+_LEAST_WARM_SHARE = 1 / 288
 _BLOCKS_IN_A_BACKLOG = 8
 _ONLINE_EXCURSIONS = 3
 
@@ -32,9 +34,12 @@ def _excursion(group: Group, at_s: float, lasts_s: float) -> list[DeviceFault]:
 
 
 def _own_excursions(
-    scenario: Scenario, plan: Plan, group: Group, from_s: float
+    scenario: Scenario, plan: Plan, group: Group, dark: Outage
 ) -> list[DeviceFault]:
-    """Those of the group's device that is out of range for longest, moved into the dark."""
+    """Those of the group's device that is out of range for longest, moved into the dark.
+
+    They take flash, so a scenario with none to speak of gets one.
+    """
     hits = max(
         (
             [hit for hit in plan.hits_on(index) if isinstance(hit.fault, Excursion)]
@@ -43,17 +48,28 @@ def _own_excursions(
         key=lambda own: sum(hit.end_s - hit.start_s for hit in own),
     )
     first_s = min((hit.start_s for hit in hits), default=0.0)
-    return [
-        hit.fault.model_copy(update={"at": from_s + hit.start_s - first_s})
+    own: list[DeviceFault] = [
+        hit.fault.model_copy(update={"at": dark.at + hit.start_s - first_s})
         for hit in hits
         if isinstance(hit.fault, Excursion)
     ]
+    lacking_s = dark.lasts * _LEAST_WARM_SHARE - sum(fault.lasts for fault in own)
+    return own + (_excursion(group, dark.at + dark.lasts / 2, lacking_s) if lacking_s > 0 else [])
 
 
 def full_term(
-    scenario: Scenario, plan: Plan, group: Group, ids: Sequence[str], from_s: float, term_s: float
+    scenario: Scenario,
+    plan: Plan,
+    group: Group,
+    ids: Sequence[str],
+    from_s: float,
+    term_s: float,
+    refused_s: float = 0.0,
 ) -> list[Member]:
-    """One keeps its power. The others lose it early, late, and in the write of a full block."""
+    """One keeps its power. The others lose it early, late, and in the write of a full block.
+
+    The cloud keeps the first one out for `refused_s` after the outage.
+    """
     period_s, dark = Moments(group).period_s, Outage.model_construct(at=from_s, lasts=term_s)
     cut_s = min(_POWER_CUT_S, term_s / 8)
 
@@ -63,7 +79,7 @@ def full_term(
     # The early one has a sample out of range that is not yet in any block.
     early_s = min(2 * period_s + 1, term_s / 4)
     particular: list[list[DeviceFault]] = [
-        _own_excursions(scenario, plan, group, from_s),
+        _own_excursions(scenario, plan, group, dark),
         [cut(early_s), *_excursion(group, from_s, min(period_s, early_s))],
         [cut(term_s - 2 * cut_s)],
         [cut(term_s / 2, "write")],
@@ -74,13 +90,16 @@ def full_term(
         else Member(name, [dark], False)
         for at, name in enumerate(ids)
     ]
-    starts_s = Moments(group).worst_start_s(from_s, term_s, scenario.sla.fresh_within)
+    starts_s = Moments(group).worst_start_s(from_s, term_s + refused_s, scenario.sla.fresh_within)
     return [replace(cast[0], starts_s=starts_s), *cast[1:]]
 
 
 def excursions(contract: Contract, group: Group, ids: Sequence[str]) -> list[Member]:
-    """One excursion in the dark, and some online, the first of them just after a live message."""
-    moments, (in_the_dark, online) = Moments(group), ids
+    """One excursion in the dark, one that outlasts the dark, and some online.
+
+    The first of those online begins just after a live message.
+    """
+    moments, (in_the_dark, at_the_return, online) = Moments(group), ids
     period_s, within_s = moments.period_s, live_within_s(contract)
     lasts_s = group.alarm_after + within_s + 3 * period_s
     dark_s = lasts_s + 2 * contract.fresh_within + 3 * period_s
@@ -98,7 +117,12 @@ def excursions(contract: Contract, group: Group, ids: Sequence[str]) -> list[Mem
             group, moments.of_sample_s(first) - period_s / 2, lasts_s + stride * period_s
         )
     dark = Outage.model_construct(at=moments.settled_s, lasts=dark_s)
+    still_warm = _excursion(group, dark.at + period_s, dark_s + within_s + stride * period_s)
+    # Stale by more than any backend can mistake.
+    stale_s = contract.fresh_within + 2 * group.link.round_trip + 1
+    starts_s = moments.worst_start_s(0.0, dark.over_at_s, stale_s) % period_s
     return [
+        Member(at_the_return, [dark, *still_warm], starts_s=starts_s),
         Member(in_the_dark, [dark, *_excursion(group, moments.settled_s + period_s, lasts_s)]),
         Member(online, warm),
     ]

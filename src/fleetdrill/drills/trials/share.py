@@ -1,11 +1,11 @@
 """A trial's share of the backend."""
 
 import asyncio
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetdrill.backend.capacity import Capacity
-from fleetdrill.drills.scenario.tables import Group, Scenario
+from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world.traffic import Traffic
 
 
@@ -26,14 +26,14 @@ class Share(Capacity):
 
     @classmethod
     def of(cls, whole: Scenario, part: Scenario) -> "Share":
-        (messages, readings), backend = _load(part.all_groups), whole.backend
-        all_messages, all_readings = _load(whole.all_groups)
+        backend, own, everyone = whole.backend, _Load.of(part), _Load.of(whole)
         share = cls(backend.messages_per_s, backend.readings_per_s)
-        share.of_messages, share.of_readings = messages / all_messages, readings / all_readings
+        share.of_messages = _share(backend.messages_per_s, own.messages, everyone.messages)
+        share.of_readings = _share(backend.readings_per_s, own.readings, everyone.readings)
         blocks = sum(
             g.devices * g.probes * Traffic.of(g).samples_per_block for g in part.all_groups
         )
-        if min(share.of_messages, share.of_readings) < 1:
+        if part.device_count < whole.device_count:
             share.burst_s = share._cost_s(part.device_count, blocks)
         return share
 
@@ -61,10 +61,27 @@ class Share(Capacity):
         return max(min(cost_s, super().write_s(messages, readings)), debt_s - self.burst_s)
 
 
-def _load(groups: Iterable[Group]) -> tuple[float, float]:
-    """The messages and the readings of a backlog, for each second of outage."""
-    traffic = [(group.devices, Traffic.of(group)) for group in groups]
-    return (
-        sum(devices * each.history_per_s for devices, each in traffic),
-        sum(devices * each.readings_per_s for devices, each in traffic),
-    )
+class _Load(NamedTuple):
+    """What a fleet makes in a second: live, and for its history."""
+
+    messages: tuple[float, float]
+    readings: tuple[float, float]
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> "_Load":
+        fleet = [(group.devices, Traffic.of(group)) for group in scenario.all_groups]
+        return cls(
+            (sum(n * t.live_per_s for n, t in fleet), sum(n * t.history_per_s for n, t in fleet)),
+            (
+                sum(n * t.live_readings_per_s for n, t in fleet),
+                sum(n * t.readings_per_s for n, t in fleet),
+            ),
+        )
+
+
+def _share(rate: float, own: tuple[float, float], everyone: tuple[float, float]) -> float:
+    """Its own live data, and its part of what the whole fleet's live data leaves for history."""
+    (live, history), (all_live, all_history) = own, everyone
+    if all_live >= rate:
+        return live / all_live
+    return (live + (rate - all_live) * history / all_history) / rate

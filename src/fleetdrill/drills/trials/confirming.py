@@ -1,0 +1,156 @@
+"""How large a full-term trial must be: a few devices, and more while their share leaves doubt."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from math import ceil, inf
+
+from fleetdrill.checks.clauses import RULES
+from fleetdrill.checks.evidence import Fact
+from fleetdrill.checks.result import TrialResult
+from fleetdrill.checks.verdict import Clause
+from fleetdrill.drills.scenario.tables import Scenario
+from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm
+from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
+from fleetdrill.drills.trials.stage import Stage
+from fleetdrill.drills.trials.storm import refused_for_s
+from fleetdrill.drills.world.traffic import Traffic
+
+# For a contract with no term.
+_SHORTEST_DARK_S = 3600.0
+# About how many devices each size has, and the figures that it cannot decide, as shares of a limit.
+_SIZES = ((0, (0.5, inf)), (32, (0.8, 1.2)), (300, (0.93, 1.07)))
+# A figure that a larger fleet brought down by more than this may come down further.
+_STILL_FALLING = 1.1
+# Work is counted in messages. A hundred readings take about as long to play as one.
+_READINGS_A_MESSAGE = 100
+_QUICK_WORK, _MOST_WORK = 400_000, 5_000_000
+_SHORTER_BY = 8
+# The clauses that a shared backend bears on.
+_SHARED = {
+    name
+    for name, rule in RULES.items()
+    if rule.needs in (Fact.ARRIVALS, Fact.METERS) and not rule.of_load
+}
+
+
+def play_full_term(stage: Stage) -> list[TrialResult]:
+    scenario = stage.scenario
+    term_s, refused_s = scenario.sla.no_loss_for or _SHORTEST_DARK_S, refused_for_s(scenario)
+    fewest = _sizes(scenario, 0)
+    # Where the term is a lot of work, a design that fails sooner is spared it.
+    terms_s = [term_s]
+    while _work(scenario, fewest, terms_s[0]) > _QUICK_WORK and terms_s[0] > _SHORTEST_DARK_S / 8:
+        terms_s.insert(0, ceil(terms_s[0] / _SHORTER_BY))
+    played: list[TrialResult] = []
+    for dark_s in terms_s:
+        if played and _work(scenario, fewest, dark_s) > max(_MOST_WORK, _own_work(scenario)):
+            why = "the full term is too much to play; shorten no_loss_for, or play that outage"
+            return [_doubted(result, RULES, why) for result in played]
+        trial = FullTerm(_with_term(stage, dark_s), dark_s, refused_s)
+        stand_ins = trial.play_stand_ins()
+        played = [_confirmed(trial, scenario, dark_s, _has_failed(stand_ins)), *stand_ins]
+        if dark_s < term_s:
+            played = [_of_a_longer_term(result, scenario) for result in played]
+        if _has_failed(played):
+            break
+    return played
+
+
+def _confirmed(trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: bool) -> TrialResult:
+    earlier: dict[str, float] = {}
+    ladder = _ladder(scenario)
+    sizes, (low, high) = next(ladder)
+    while True:
+        result, was_held_up = trial.play(sizes)
+        if not was_held_up:
+            return result
+        shares = {c.name: _share_of_limit(c) for c in result.clauses if c.name in _SHARED}
+        in_doubt = {
+            name
+            for name, share in shares.items()
+            if low <= share <= high or high < share < earlier.get(name, 0) / _STILL_FALLING
+        }
+        # A slow share can also overflow a buffer, or make a page late.
+        others_failed = any(c.verdict == "fail" and c.name not in _SHARED for c in result.clauses)
+        if not in_doubt and (earlier or not others_failed):
+            return result
+        earlier, (sizes, (low, high)) = shares, next(ladder)
+        if has_failed or others_failed:
+            most_work: float = _QUICK_WORK
+            why = "another clause failed, so no larger fleet was tried"
+        else:
+            most_work = max(_MOST_WORK, _own_work(scenario))
+            why = "only a fleet too large to play could decide it; play that outage"
+        if _work(scenario, sizes, dark_s) > most_work:
+            return _doubted(result, in_doubt, why)
+
+
+def _ladder(scenario: Scenario) -> Iterator[tuple[list[int], tuple[float, float]]]:
+    """It ends with the whole fleet, which no share holds up."""
+    last: list[int] = []
+    for devices, undecided in _SIZES:
+        sizes = _sizes(scenario, devices)
+        if not last or sum(last) < sum(sizes) <= scenario.device_count / 2:
+            last = sizes
+            yield sizes, undecided
+    yield _sizes(scenario, scenario.device_count), (inf, inf)
+
+
+def _sizes(scenario: Scenario, devices: int) -> list[int]:
+    return [
+        min(g.devices, max(FULL_TERM_DEVICES, ceil(g.devices * devices / scenario.device_count)))
+        for g in scenario.all_groups
+    ]
+
+
+def _work(scenario: Scenario, sizes: Sequence[int], dark_s: float) -> float:
+    traffic = map(Traffic.of, scenario.all_groups)
+    return dark_s * sum(
+        max(size, FULL_TERM_DEVICES)
+        * (each.history_per_s + each.readings_per_s / _READINGS_A_MESSAGE)
+        for size, each in zip(sizes, traffic, strict=True)
+    )
+
+
+def _own_work(scenario: Scenario) -> float:
+    """A trial may always be as much work as the scenario is."""
+    return _work(scenario, _sizes(scenario, scenario.device_count), scenario.faults_over_s)
+
+
+def _has_failed(results: Sequence[TrialResult]) -> bool:
+    return any(clause.verdict == "fail" for result in results for clause in result.clauses)
+
+
+def _share_of_limit(clause: Clause) -> float:
+    if clause.measured is None:
+        return OVERTIME
+    return clause.measured / clause.limit if clause.limit else 0.0
+
+
+def _every_clause(result: TrialResult) -> Iterator[Clause]:
+    return (clause for own in (result.clauses, *result.groups.values()) for clause in own)
+
+
+def _doubted(result: TrialResult, names: Collection[str], why: str) -> TrialResult:
+    for clause in _every_clause(result):
+        if clause.name in names:
+            clause.verdict, clause.detail = "inconclusive", why
+    return result
+
+
+def _with_term(stage: Stage, term_s: float) -> Stage:
+    scenario = stage.scenario
+    if scenario.sla.no_loss_for in (None, term_s):
+        return stage
+    sla = scenario.sla.model_copy(update={"no_loss_for": term_s})
+    return replace(stage, scenario=scenario.model_copy(update={"sla": sla}))
+
+
+def _of_a_longer_term(result: TrialResult, scenario: Scenario) -> TrialResult:
+    """What a shorter outage breaks is broken. A limit that it could not reach stays in doubt."""
+    for clause in _every_clause(result):
+        limit = RULES[clause.name].limit(scenario.sla)
+        if limit != clause.limit and clause.verdict == "pass":
+            clause.verdict, clause.detail = "inconclusive", "a shorter outage broke another clause"
+        clause.limit = limit
+    return result

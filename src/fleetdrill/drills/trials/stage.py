@@ -1,0 +1,69 @@
+"""Playing one trial, and judging it on its own clauses."""
+
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from fleetdrill.backend.urls import create_store
+from fleetdrill.checks.clauses import RULES, Figures
+from fleetdrill.checks.judge import Judge
+from fleetdrill.checks.result import TrialResult
+from fleetdrill.checks.verdict import Clause
+from fleetdrill.drills.judging.evidence import has_arrived
+from fleetdrill.drills.judging.judge import DrillJudge
+from fleetdrill.drills.scenario.plan import Plan
+from fleetdrill.drills.scenario.tables import BackendTable, Group, Scenario
+from fleetdrill.drills.trials.cast import Cast, ids_for, staged
+from fleetdrill.drills.world.fleet import Parts
+from fleetdrill.drills.world.simulation import Setup, fleet_settings, simulate
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The scenario that trials vouch for, and what its devices are built from."""
+
+    scenario: Scenario
+    plan: Plan
+    parts: Parts
+    # The sectors of each group's most worn flash.
+    worn: Mapping[str, Collection[int]] = field(default_factory=dict)
+
+    def ids(self, group: Group, wanted: int) -> list[str]:
+        return ids_for(self.scenario, self.plan, group, wanted)
+
+    def alone(self, cast: Cast) -> tuple[Scenario, Plan]:
+        """A trial that is not about load has a backend with room to spare."""
+        backend, usual = self.scenario.backend, BackendTable()
+        roomy = {
+            key: max(getattr(backend, key), getattr(usual, key))
+            for key in ("messages_per_s", "readings_per_s")
+        }
+        return self.shared(cast, backend=backend.model_copy(update=roomy))
+
+    def shared(self, cast: Cast, **changes: object) -> tuple[Scenario, Plan]:
+        """A few devices make no storm of connections, so the cloud refuses none."""
+        cloud = self.scenario.cloud.model_copy(update={"connects_per_s": None})
+        return staged(self.scenario, cast, {"cloud": cloud, **changes})
+
+    def judged(
+        self, name: str, trial: Scenario, setup: Setup, clauses: Collection[str]
+    ) -> TrialResult:
+        with closing(create_store(None, "trial", fleet_settings(trial))) as store:
+            world, ending = simulate(trial, store, replace(setup, has_arrived=has_arrived))
+            judge = DrillJudge(world, ending, contract=self.scenario.sla)
+            judge.read_store(store)
+        return trial_result(name, judge, judge.groups, clauses)
+
+
+def trial_result(
+    name: str, judge: Judge, groups: Mapping[str, Figures], clauses: Collection[str]
+) -> TrialResult:
+    def judged(figures: Figures) -> list[Clause]:
+        measured = (judge.measured(RULES[clause], figures) for clause in clauses)
+        tested = [clause for clause in measured if clause.verdict != "not_checked"]
+        for clause in tested:
+            clause.tested_by = name
+        return tested
+
+    by_group = {group: judged(figures) for group, figures in groups.items()}
+    return TrialResult(name, len(judge.figures), judged(judge.figures), by_group)
