@@ -10,8 +10,8 @@ from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm
+from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
-from fleetdrill.drills.trials.stage import Stage
 from fleetdrill.drills.trials.storm import refused_for_s
 from fleetdrill.drills.world.traffic import Traffic
 
@@ -33,8 +33,8 @@ _SHARED = {
 }
 
 
-def play_full_term(stage: Stage) -> list[TrialResult]:
-    scenario = stage.scenario
+def play_full_term(player: TrialPlayer) -> list[TrialResult]:
+    scenario = player.scenario
     term_s, refused_s = scenario.sla.no_loss_for or _SHORTEST_DARK_S, refused_for_s(scenario)
     fewest = _sizes(scenario, 0)
     # Where the term is a lot of work, a design that fails sooner is spared it.
@@ -46,7 +46,7 @@ def play_full_term(stage: Stage) -> list[TrialResult]:
         if played and _work(scenario, fewest, dark_s) > max(_MOST_WORK, _own_work(scenario)):
             why = "the full term is too much to play; shorten no_loss_for, or play that outage"
             return [_doubted(result, RULES, why) for result in played]
-        trial = FullTerm(_with_term(stage, dark_s), dark_s, refused_s)
+        trial = FullTerm(_with_term(player, dark_s), dark_s, refused_s)
         stand_ins = trial.play_stand_ins()
         played = [_confirmed(trial, scenario, dark_s, _has_failed(stand_ins)), *stand_ins]
         if dark_s < term_s:
@@ -138,12 +138,12 @@ def _doubted(result: TrialResult, names: Collection[str], why: str) -> TrialResu
     return result
 
 
-def _with_term(stage: Stage, term_s: float) -> Stage:
-    scenario = stage.scenario
+def _with_term(player: TrialPlayer, term_s: float) -> TrialPlayer:
+    scenario = player.scenario
     if scenario.sla.no_loss_for in (None, term_s):
-        return stage
+        return player
     sla = scenario.sla.model_copy(update={"no_loss_for": term_s})
-    return replace(stage, scenario=scenario.model_copy(update={"sla": sla}))
+    return replace(player, scenario=scenario.model_copy(update={"sla": sla}))
 
 
 def _of_a_longer_term(result: TrialResult, scenario: Scenario) -> TrialResult:

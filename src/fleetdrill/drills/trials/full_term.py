@@ -10,8 +10,8 @@ from fleetdrill.drills.scenario.tables import Group, Scenario
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.moments import Moments, worst_stretch
+from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.share import Share
-from fleetdrill.drills.trials.stage import Stage
 from fleetdrill.drills.world.simulation import Setup, World
 from fleetdrill.firmware_sim.hardware.clocks import COUNTER_WRAPS_AT_MS
 from fleetdrill.units import show_duration
@@ -22,10 +22,10 @@ _CLAUSES = [name for name, rule in RULES.items() if not rule.of_load]
 
 
 class FullTerm:
-    def __init__(self, stage: Stage, term_s: float, refused_s: Mapping[str, float]) -> None:
+    def __init__(self, player: TrialPlayer, term_s: float, refused_s: Mapping[str, float]) -> None:
         """`refused_s` is how long the cloud keeps out the first device of each group."""
-        self._stage, self._term_s, self._refused_s = stage, term_s, refused_s
-        self._groups = stage.scenario.all_groups
+        self._player, self._term_s, self._refused_s = player, term_s, refused_s
+        self._groups = player.scenario.all_groups
         self._from_s = max(Moments(group).departure_s for group in self._groups)
         self._name = f"{show_duration(term_s)} trial"
         replays = {
@@ -33,18 +33,18 @@ class FullTerm:
                 at: worst_stretch(
                     replay, group.all_channels[at], group.sample_every, term_s, self._from_s
                 )
-                for at, replay in stage.parts.replays.get(group.name, {}).items()
+                for at, replay in player.parts.replays.get(group.name, {}).items()
             }
             for group in self._groups
         }
-        self._parts = replace(stage.parts, replays=replays)
+        self._parts = replace(player.parts, replays=replays)
 
     def play(self, sizes: Sequence[int]) -> tuple[TrialResult, bool]:
         """So many devices of each group. Also whether having only a share held them up."""
-        stage = self._stage
+        player = self._player
         cast = [self._cast(group, size) for group, size in zip(self._groups, sizes, strict=True)]
-        trial, plan = stage.shared(cast)
-        share = Share.of(stage.scenario, trial)
+        trial, plan = player.shared(cast)
+        share = Share.of(player.scenario, trial)
         setup = Setup(capacity=share, prepare=self._worsen_first_devices)
         return self._judged(trial, plan, setup), share.was_binding
 
@@ -53,12 +53,12 @@ class FullTerm:
         small = [group for group in self._groups if group.devices < scripts.FULL_TERM_DEVICES]
         whole = [self._cast(group, scripts.FULL_TERM_DEVICES) for group in small]
         cast = [(group, own[group.devices :]) for group, own in whole]
-        return [self._judged(*self._stage.alone(cast), Setup())] if cast else []
+        return [self._judged(*self._player.alone(cast), Setup())] if cast else []
 
     def _cast(self, group: Group, size: int) -> tuple[Group, list[Member]]:
-        stage, from_s, term_s = self._stage, self._from_s, self._term_s
-        ids, refused_s = stage.ids(group, size), self._refused_s[group.name]
-        own = scripts.full_term(stage.scenario, stage.plan, group, ids, from_s, term_s, refused_s)
+        player, from_s, term_s = self._player, self._from_s, self._term_s
+        ids, refused_s = player.ids(group, size), self._refused_s[group.name]
+        own = scripts.full_term(player.scenario, player.plan, group, ids, from_s, term_s, refused_s)
         wraps_s = -(from_s + term_s / 3) % (COUNTER_WRAPS_AT_MS / 1000)
         return group.model_copy(update={"uptime": wraps_s}), own
 
@@ -66,14 +66,14 @@ class FullTerm:
         if limit_s := trial.sla.history_within:
             sla = trial.sla.model_copy(update={"history_within": limit_s * OVERTIME})
             trial = trial.model_copy(update={"sla": sla})
-        return self._stage.judged(
+        return self._player.judged(
             self._name, trial, replace(setup, parts=self._parts, plan=plan), _CLAUSES
         )
 
     def _worsen_first_devices(self, world: World) -> None:
         """Each group's first device sends nothing before the outage, and is let back in last."""
         for group, indices in members(world.scenario).items():
-            device, worn = world.devices[indices[0]], self._stage.worn.get(group, ())
+            device, worn = world.devices[indices[0]], self._player.worn.get(group, ())
             device.modem.cut()
             let_in_s = self._from_s + self._term_s + self._refused_s[group]
             world.loop.call_at(let_in_s, device.modem.restore)

@@ -11,7 +11,7 @@ from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.confirming import play_full_term
-from fleetdrill.drills.trials.stage import Stage
+from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.world.simulation import Setup, World
 
 NO_TRIALS = "no trials were played, so the contract is not vouched for"
@@ -20,7 +20,7 @@ _ALARMS = [name for name, rule in RULES.items() if rule.needs == Fact.PAGES]
 Script = Callable[[Group, list[str]], list[Member]]
 
 
-class Trials(Stage):
+class Trials(TrialPlayer):
     def play(self) -> list[TrialResult]:
         sla, played = self.scenario.sla, play_full_term(self)
         if any(RULES[name].limit(sla) is not None for name in _ALARMS):

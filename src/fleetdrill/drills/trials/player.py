@@ -19,7 +19,7 @@ from fleetdrill.drills.world.simulation import Setup, fleet_settings, simulate
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrialPlayer:
     """The scenario that trials vouch for, and what its devices are built from."""
 
     scenario: Scenario
