@@ -181,6 +181,9 @@ class Drain:
             if self._timer:
                 self._timer.cancel()
             self._timer, self._timer_at_s = self._board.call_at(wake_s, self._wake), wake_s
+        elif wake_s == inf and self._timer:  # or it would cut a run of samples in two
+            self._timer.cancel()
+            self._timer, self._timer_at_s = None, inf
 
     def _wake(self) -> None:
         self._timer, self._timer_at_s = None, inf
