@@ -217,7 +217,7 @@ def _value_columns(
     header: Row, units: Sequence[str | None], names: _Names, below: Sequence[Row], needs: Needs
 ) -> tuple[int, ...]:
     # A column such as the time of a maximum may be named and headed like a temperature.
-    names = {i: n for i, n in names.items() if not any(map(_is_moment, cells_of(below[:5], i)))}
+    names = {i: n for i, n in names.items() if not _are_times(cells_of(below, i), units[i])}
     with_numbers = {
         i: name
         for i, name in names.items()
@@ -257,6 +257,13 @@ def _all_say_what(units: Sequence[str | None], names: _Names) -> bool:
         units[i] or is_other_quantity(name) or re.fullmatch(counter, name)
         for i, name in names.items()
     )
+
+
+def _are_times(cells: list[str], unit: str | None) -> bool:
+    # An error code is as large as a time that is written as a number, but does not vary.
+    if unit in SCALES and len(set(cells)) > 2 and all(map(_could_be_time, cells)):
+        return True
+    return any(map(_is_moment, cells[:5]))
 
 
 def _is_moment(cell: str) -> bool:
