@@ -64,6 +64,12 @@ def test_a_lone_old_reading_gives_a_notice_and_no_page(bench):
     assert (event.kind, event.details["age_s"], bench.pages) == ("old_reading", 3600, [])
 
 
+def test_a_counter_that_outruns_its_arrivals_vouches_for_no_old_reading(bench):
+    bench.send(live(0, [5.0]))
+    bench.send(*warm([9], anchor=sync(9, -3600)), at_s=1)
+    assert bench.kinds() == ["old_reading"]
+
+
 def test_live_messages_that_were_held_up_page_nobody(bench):
     bench.stream([live(0, [5.0])])
     for turn, message in enumerate(warm(range(1, 40))):

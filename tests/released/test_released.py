@@ -90,7 +90,9 @@ def assert_read_then_migrated(fleetdrill, url, exported):
         with closing(open_store(url, None)) as store:
             assert (store.db.version, store.get_state("heartbeat")) == (version, None)
             assert not any(account.has_faults for account in reconcile(store).devices)
-            create_store(url, store.fleet, store.settings).close()
+            with closing(create_store(url, store.fleet, store.settings)) as writer:
+                writer.put_state("mark", [version], 5.0)
+            assert store.get_state("mark") == ([version], 5.0)
 
 
 def test_a_sqlite_store_is_read_as_it_is_and_migrated_by_a_writer(fleetdrill, tmp_path):

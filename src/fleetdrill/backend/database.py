@@ -28,6 +28,7 @@ class Database(Protocol):
     errors: type[Exception]
     # Below SCHEMA_VERSION if an older store was opened for reading.
     version: int
+    version_query: str
     schema_name: str
     # The tables that have a `stream` column, and those that have a `fleet` column.
     stream_tables: tuple[str, ...]
@@ -92,7 +93,9 @@ def schema_steps(package: str, after_version: int, **words: object) -> str:
 
 def as_current(db: Database, sql: str) -> str:
     """A query that also reads an older store, which a reader must leave as it is."""
-    if db.version == SCHEMA_VERSION or not sql.startswith("SELECT"):
+    if db.version < SCHEMA_VERSION:  # a backend may have migrated it since
+        (db.version,) = db.execute(db.version_query).fetchone()
+    if db.version >= SCHEMA_VERSION or not sql.startswith("SELECT"):
         return sql
     text = (resources.files(__package__) / "schema" / "1_as_2.sql").read_text("utf-8")
     return Template(text).substitute(schema=db.schema_name) + sql

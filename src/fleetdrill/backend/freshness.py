@@ -49,12 +49,9 @@ class Freshness:
         if anchor and abs(claimed_s) + error_s <= self._fresh_within_s:
             age_s, self._in_step_from = claimed_s if claimed_s > 0 else 0.0, None
         else:
-            if apart_s > 0 and self._age_s is not None:
-                # A counter that was slow between the last two messages is as slow now.
-                slow = min(max(self._slip_s, 0.0) / (self._apart_s or 1), WILDEST_DRIFT)
-                age_s = self._age_s + slip_s - slow * min(apart_s, self._apart_s)
-            else:
-                age_s = 0.0 if claimed_s <= self._fresh_within_s else None
+            age_s = self._age_by_counter_s(apart_s, slip_s)
+            if age_s is None and claimed_s <= self._fresh_within_s:
+                age_s = 0.0
             is_late = age_s is None or age_s > self._fresh_within_s
             if not (is_late and 0 < apart_s <= max(_MOST_APART_S, live.period_ms / 500)):
                 self._in_step_from = None
@@ -70,6 +67,16 @@ class Freshness:
         else:
             self.ahead_s = age_s - claimed_s if abs(age_s - claimed_s) > error_s else 0.0
         return claimed_s if age_s is None else age_s
+
+    def _age_by_counter_s(self, apart_s: float, slip_s: float) -> float | None:
+        """Going by the last message. None if the counter has run ahead of time itself."""
+        if apart_s <= 0 or self._age_s is None:
+            return None
+        if self._age_s + slip_s < -_IN_STEP_AT_FIRST_S - WILDEST_DRIFT * apart_s:
+            return None
+        # A counter that was slow between the last two messages is as slow now.
+        slow = min(max(self._slip_s, 0.0) / (self._apart_s or 1), WILDEST_DRIFT)
+        return self._age_s + slip_s - slow * min(apart_s, self._apart_s)
 
     def _is_in_step(self, mono_s: float, arrived_s: float, age_s: float | None) -> bool:
         from_mono_s, from_arrived_s = self._in_step_from or (mono_s, arrived_s)

@@ -177,7 +177,7 @@ def _rows(messages: BootMessages) -> _Rows:
         )  # fmt: skip
         live_values += rest, newest
     columns = np.frombuffer(b"".join(heads)).reshape(len(heads), -1).T
-    sizes, strides, period_ms, _, sample, mono_ms, wall_ms, first_channel, channels, _ = (
+    sizes, strides, period_ms, _, samples, monos_ms, walls_ms, first_channel, channels, _ = (
         columns.astype(np.int64)
     )
     step = _count_within(sizes)
@@ -188,9 +188,9 @@ def _rows(messages: BootMessages) -> _Rows:
     stored_at_s[in_runs] += step[in_runs] * columns[3, runs].repeat(sizes[runs])
     step[in_runs] *= strides[runs].repeat(sizes[runs])
     return _Rows(
-        sample.repeat(sizes) + step,
-        mono_ms.repeat(sizes) + elapsed_ms,
-        wall_ms.repeat(sizes) + elapsed_ms,
+        samples.repeat(sizes) + step,
+        monos_ms.repeat(sizes) + elapsed_ms,
+        walls_ms.repeat(sizes) + elapsed_ms,
         first_channel.repeat(sizes),
         channels.repeat(sizes),
         stored_at_s,

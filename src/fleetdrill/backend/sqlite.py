@@ -37,6 +37,7 @@ class Sqlite(sqlite3.Connection):
     product = "SQLite"
     errors: type[Exception] = sqlite3.Error
     version = SCHEMA_VERSION
+    version_query = "PRAGMA user_version"
     schema_name = "main"
     stream_tables: tuple[str, ...] = STREAM_TABLES
     fleet_tables: tuple[str, ...] = FLEET_TABLES

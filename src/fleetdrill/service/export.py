@@ -63,7 +63,9 @@ def stored_series(store: Store, truths: Iterable[DeviceTruth] = ()) -> FleetSeri
             for readings in device_history(store.ledgers(device), store.settings).boots:
                 if (end := ends.get((device, *readings[:2]))) is not None:
                     kept = readings.sample.searchsorted(end)
-                    readings = Readings(*readings[:2], *(each[:kept] for each in readings[2:]))
+                    readings = Readings._make(
+                        [*readings[:2], *(each[:kept] for each in readings[2:])]
+                    )
                 yield device, named.get(device, ()), readings
 
     return FleetSeries(bool(named), series())

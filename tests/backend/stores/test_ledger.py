@@ -4,12 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from traffic import GENERATION, batch, block, hello, live
+from traffic import GENERATION, START_S, batch, block, hello, live
 
 from fleetdrill.backend.ledger import Batch, FleetSettings, Page, StoreError
 from fleetdrill.backend.readings import device_history
 from fleetdrill.backend.urls import create_store, open_store
 from fleetdrill.errors import BadInput
+from fleetdrill.service.reconcile import Period, reconcile
 from fleetdrill.wire.crc import with_crc
 from fleetdrill.wire.messages import Gap
 
@@ -86,6 +87,42 @@ def test_fleets_in_one_database_do_not_see_each_other(store, store_url):
         assert other.commit(batch(hello()), 1.0) == {STREAM: 0}
     with pytest.raises(BadInput, match="2 fleets"):
         open_store(store_url, None)
+
+
+def test_removing_a_fleet_leaves_no_row_of_it_and_all_of_another(store, store_url):
+    sqlite = store.db.product == "SQLite"
+    listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'fleetdrill'"
+    tables = store.query(
+        "SELECT name FROM sqlite_master WHERE type = 'table'" if sqlite else listing
+    )
+    listed = {*store.db.stream_tables, *store.db.fleet_tables}
+    assert {name for (name,) in tables} - {"schema_version"} == listed
+    messages = hello(), live(0, 9.0), block(0), block(0), block(0, 9), b"junk"
+    store.commit(batch(*messages), 1.0)
+    before = {table: count(store, table) for table in listed}
+    with closing(create_store(store_url, "other", FleetSettings())) as other:
+        other.commit(batch(*messages), 1.0)
+        other.remove_fleet()
+    assert {table: count(store, table) for table in listed} == before
+
+
+def test_pruned_blocks_are_neither_missing_nor_stored_again(store):
+    store.commit(batch(hello(), block(0), block(1), block(2)), 1.0)
+    store.db.execute("DELETE FROM blocks WHERE sequence < 2")
+    store.db.execute("UPDATE streams SET pruned_end = 2")
+    assert store.commit(batch(block(0), Gap(1, GENERATION, 0, 2, "overwritten")), 2.0) == {
+        STREAM: 3
+    }
+    assert (count(store, "blocks"), store.events_after(0)) == (1, [])
+    assert reconcile(store).verdict == "pass"
+    assert reconcile(store, period=Period(START_S, START_S + 150)).verdict == "inconclusive"
+
+
+def test_a_sqlite_file_that_is_deleted_earns_no_more_acks(tmp_path):
+    with closing(create_store(f"sqlite:///{tmp_path}/gone", "fleet", FleetSettings())) as store:
+        (tmp_path / "gone").unlink()
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            store.commit(batch(block(0)), 1.0)
 
 
 def test_a_store_from_a_newer_version_is_refused_untouched(store, store_url):

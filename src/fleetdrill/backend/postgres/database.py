@@ -28,6 +28,7 @@ def _insert_new(table: str, rows: Sequence[Row]) -> str:
 class Postgres:
     product = "PostgreSQL"
     errors: type[Exception] = psycopg.Error
+    version_query = "SELECT version FROM schema_version"
     schema_name = "fleetdrill"
     stream_tables: tuple[str, ...] = (
         *STREAM_TABLES,
