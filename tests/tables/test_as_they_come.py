@@ -72,7 +72,7 @@ ONE_SERIES = {
     "a place in the title": "All times in Asia/Tokyo\nTime,Temp\n" + lines("{t:%F %T},{v}", 540),
     "other units below": "Time,ch1,ch2,ch3\n,klx,°C,Bq\n" + lines("{t},900,{v},7"),
     "the time of a maximum": "TIME,T_Max,T_TMx\nTS,Deg C,Deg C\n,Max,TMx\n" + lines("{t},{v},{t}"),
-    "such a time as a number": "TIME,T_Max,T_TMx\nTS,C,C\n" + lines("{t},{v},46117.9{n}"),
+    "such a time as a number": "TIME,T_Max,T_TMx\nTS,C,C\n,Max,TMx\n" + lines("{t},{v},46117.9{n}"),
     "a clock not yet set": "Time,Temp\n9 s since boot,20\n00/00/0000 00:00,21\n" + lines("{t},{v}"),
     "states": "entity_id,state,last_changed\n"
     + lines("sensor.air,{v},{t}")

@@ -261,7 +261,7 @@ def _all_say_what(units: Sequence[str | None], names: _Names) -> bool:
 
 def _are_times(cells: list[str], unit: str | None) -> bool:
     # An error code is as large as a time that is written as a number, but does not vary.
-    if unit in SCALES and len(set(cells)) > 2 and all(map(_could_be_time, cells)):
+    if unit in SCALES and len(set(filter(_could_be_time, cells))) > max(2, len(cells) / 2):
         return True
     return any(map(_is_moment, cells[:5]))
 
