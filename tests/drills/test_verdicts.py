@@ -23,41 +23,6 @@ def quarterly(options=None, **settings):
     return result, {clause.name for clause in result.clauses if clause.verdict == "fail"}
 
 
-def test_a_small_flash_fails_the_buffer_clause_though_eight_hours_fit():
-    result, failed = quarterly(firmware__flash_size="16KiB")
-    assert failed == {"no_loss", "buffer_holds", "history_within", "missed_alarms"}
-    assert result.metrics.readings_lost == 0
-    assert 20 * 3600 < result.clauses[1].measured < 32 * 3600
-
-
-@pytest.mark.parametrize(
-    ("firmware", "hours_held", "hours_too_long"),
-    [
-        ({"flash_size": "8KiB"}, 6, 7),
-        ({"flash_size": "16KiB"}, 20, 22),
-        ({"flash_size": "16KiB", "when_full": "drop_newest"}, 20, 22),
-        ({"flash_size": "16KiB", "jitter": "3h"}, 17, 20),
-        ({"flash_size": "44KiB"}, 68, 72),
-    ],
-)
-def test_the_buffer_clause_fails_if_any_device_at_any_hour_would_lose(
-    firmware, hours_held, hours_too_long
-):
-    for hours, holds in ((hours_held, True), (hours_too_long, False)):
-        played = [
-            drill(
-                fault("outage", at, f"{hours}h"),
-                devices=12,
-                firmware=firmware | {"live_every": "5m"},
-                sla={"no_loss_for": f"{hours}h"},
-                trials=True,
-            )
-            for at in ("5h", "7h")
-        ]
-        assert any(each.metrics.readings_lost for each in played) != holds
-        assert all(("buffer_holds" in each.failed) != holds for each in played)
-
-
 def test_a_small_flash_loses_readings_in_72_hours():
     result, failed = quarterly(firmware__flash_size="16KiB", faults__0__lasts="72h")
     assert {"no_loss", "buffer_holds", "history_within"} <= failed

@@ -46,11 +46,17 @@ class Options:
     makes_runs: bool = True
     # In place of the firmware that the scenario describes.
     firmware_of: FirmwareOf | None = None
+    # A file that describes a gateway program, to drill in place of any firmware.
+    program: Path | None = None
+    settle_s: float | None = None
+    on_progress: Callable[[str], object] = lambda _: None
 
 
 def run_drill(source: Source, options: Options | None = None) -> Outcome:
     """By default on the virtual clock, and with nothing written."""
     options = options or Options()
+    if options.program:
+        return _drill_a_program(source, options.program, options)
     scenario, plugins = source.scenario(), options.plugins or Plugins()
     _refuse_what_cannot_run(scenario, options)
     firmware_of = options.firmware_of or partial(default_firmware, policy=plugins.drain_policy)
@@ -85,6 +91,19 @@ def _drill_our_backend(
         if options.folder and not options.store_url:
             store.backup(options.folder / run_folder.STORE).close()
     return outcome
+
+
+def _drill_a_program(source: Source, program: Path, options: Options) -> Outcome:
+    from fleetdrill.drills.gateway.drill import drill_programs  # only these runs pay for it
+
+    if options.store_url or options.queue_url or options.plugins or options.firmware_of:
+        raise BadInput("--program cannot go with --store, --queue or --plugin")
+    with _keeping_the_truth(options) as on_truth:
+        return drill_programs(
+            source, program, broker=options.route.broker, real_time=options.route.real_time,
+            trials=options.trials, settle_s=options.settle_s, folder=options.folder,
+            on_truth=on_truth, on_progress=options.on_progress,
+        )  # fmt: skip
 
 
 def _trials(world: World, parts: Parts, options: Options) -> tuple[list[TrialResult], list[str]]:
