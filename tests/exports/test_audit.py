@@ -304,3 +304,14 @@ def test_an_alarm_on_another_channel_is_not_the_one_that_was_due(warm, tmp_path)
     alarms = read_alarms(write_rows(tmp_path / "alarms.csv", [alarm]), TableOptions())
     assert verdicts(warm.audit(alarms=alarms), "missed_alarms") == ("fail",)
     assert verdicts(warm.audit(), "stale_alarms", "missed_alarms") == ("not_checked",) * 2
+
+
+def test_a_power_cut_excuses_only_what_was_in_ram(tmp_path):
+    cut = {"kind": "power_cut", "at": "70m", "lasts": "10s"}
+    scenario = SCENARIO | {"firmware": {"block_every": "2m"}, "faults": [OUTAGE, cut]}
+    drilled = Drilled(tmp_path, scenario)
+    sealed = next(row for row in drilled.rows if row["time"] > "2026-06-24T08:52")
+    assert drilled.audit().verdict == "pass"
+    assert verdicts(drilled.audit([r for r in drilled.rows if r is not sealed]), "no_loss") == (
+        "fail",
+    )

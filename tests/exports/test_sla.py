@@ -300,7 +300,7 @@ def test_a_huge_jump_in_a_sequence_is_no_count_of_lost_readings(judge, steps_s):
 
 @WITH_AND_WITHOUT_SEQUENCE
 @pytest.mark.parametrize("apart_s", [0, 0.001, -0.001, 1, 5, 20])
-@pytest.mark.parametrize("which", [slice(100, 101), slice(60, 180), slice(None)], ids=str)
+@pytest.mark.parametrize("which", [slice(100, 101), slice(60, 180), slice(1, None)], ids=str)
 def test_copies_under_a_new_number_or_another_time_are_doubles(judge, counted, apart_s, which):
     rows = taken_at(every(60))
     copies = [row | {"measured_at": row["measured_at"] + apart_s} for row in rows[which]]
@@ -416,3 +416,9 @@ def test_a_sequence_shows_whether_an_event_is_missing(judge):
 
 def test_the_headline_gives_the_outage_beside_the_term(judge):
     assert "for an outage of 2 h, where the contract's term is 72 h" in judge(probe("a"))[0].caveats
+
+
+def test_a_message_counter_does_not_vouch_for_a_series_that_misses_beats_throughout(judge):
+    rng = Random(0)
+    rows = counted_as_sent([row for row in probe("a") if rng.random() < 0.6])
+    assert judge(rows, counted=True, live_within="5m")[0].verdict == "inconclusive"

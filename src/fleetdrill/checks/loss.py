@@ -41,10 +41,13 @@ def fates_of(series: Series, found: Comparison, evidence: Evidence, contract: Co
 def _ends_at_the_cut(series: Series, sample: Indices, contract: Contract) -> Flags:
     """The unbroken missing stretch before the cut, or the time that the contract allows for one.
 
-    Live messages and out-of-range samples can survive from the middle of what was in RAM.
+    Live messages and out-of-range samples can survive from the middle of what was in RAM. Where
+    the firmware has said what that was, the contract's allowance excuses nothing else.
     """
     whole = np.setdiff1d(np.arange(len(series.taken_s)), sample)
     in_stretch = sample > (whole[-1] if len(whole) else -1)
+    if any(note.cause == IN_RAM for note in series.notes):
+        return np.asarray(in_stretch)
     allowed_s = contract.power_cut_loss or Contract().power_cut_loss or 0.0
     return np.asarray(in_stretch | (sample >= len(series.taken_s) - allowed_s / series.period_s))
 

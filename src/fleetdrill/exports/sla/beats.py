@@ -45,6 +45,10 @@ def count_beats(
     (off,) = is_off.nonzero()
     cluster = np.repeat(np.arange(len(first)), end - first)
     may_be_clock = is_off & (steps_s <= period_s + clock_error_s)
+    if jitter > _LEAST_JITTER:
+        # So much jitter can hide that the old beat went on.
+        is_short = (lengths[off] < 0.5) & ~keeps_beat[cluster]
+        may_be_copy[off[is_short if is_unchanged is None else is_short & is_unchanged[off]]] = True
     off, cluster = off[keeps_beat[cluster]], cluster[keeps_beat[cluster]]
     may_be_clock[off] = False
     # A cluster at the very start is measured from its end, where the beat is known.
@@ -60,7 +64,7 @@ def count_beats(
     else:
         # An event changes the value, and the next beat may well repeat it.
         is_copy[extra] = np.append(False, is_unchanged)[extra]
-        may_be_copy[extra] = np.append(is_unchanged, False)[extra]
+        may_be_copy[extra] |= np.append(is_unchanged, False)[extra]
     is_together = np.abs(lengths[steps]) <= _LEAST_JITTER
     if is_unchanged is not None:
         is_together &= is_unchanged[steps] | (np.abs(steps_s[steps]) < 1)

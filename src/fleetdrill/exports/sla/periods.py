@@ -41,15 +41,20 @@ def find_periods(
     if (1 - JITTER) * usual_s <= steps_s.min() and steps_s.max() <= (1 + JITTER) * usual_s:
         return Periods(np.full(len(steps_s), usual_s), none, none)
     is_online = is_online & (steps_s > 0)
-    if np.count_nonzero(is_online) < _LEAST_STEPS:
+    is_seen_online = np.count_nonzero(is_online) >= _LEAST_STEPS
+    is_quicker_online = bool((steps_s[is_online] < 0.6 * usual_s).any())
+    if not is_seen_online:
         is_online = steps_s > 0
     stretches = steady_stretches(steps_s)
     if len(stretches) > 1:
         periods = _of_stretches(stretches, steps_s, is_online, is_unchanged)
     else:
         periods = Periods(np.full(len(steps_s), usual_step_s(steps_s[is_online])), none, none)
+    if is_quicker_online and not is_seen_online:
+        periods = periods._replace(may_be_thinned=steps_s > 0.6 * usual_s)
     beats = steps_s[is_online] / periods.period_s[is_online]
-    if is_unchanged is not None and not is_unchanged.any() and (beats > 1.5).mean() > 0.05:
+    never_repeats = is_unchanged is not None and not is_unchanged.any()
+    if is_seen_online and never_repeats and (beats > 1.5).mean() > 0.05:
         return None  # it reports only when its value changes
     if (np.abs(beats - 1) <= JITTER).mean() >= _MOSTLY:
         return periods
@@ -103,7 +108,7 @@ def _of_stretches(
             periods.may_be_thinned[own] = not (is_multiple and is_slowest)
         elif is_slowest and is_multiple:
             periods.may_be_thinned[own] = True
-        elif own_s < 0.6 * fastest_s and is_unchanged is not None:
-            inner = is_unchanged[first + 1 : end - 1]
+        elif own_s < 0.6 * fastest_s:
+            inner = np.ones(2, bool) if is_unchanged is None else is_unchanged[first + 1 : end - 1]
             periods.may_be_copied[own] = inner[::2].all() or inner[1::2].all()
     return periods

@@ -14,11 +14,13 @@ from fleetdrill.checks.evidence import Flags, Floats, Indices, Span
 from fleetdrill.exports.sla.beats import count_beats
 from fleetdrill.exports.sla.numbers import Counted, Numbering, count_numbers
 from fleetdrill.exports.sla.periods import Periods, find_periods
+from fleetdrill.tables.sampling import is_regular
 
 # A reading this much older than its arrival, outages apart, comes from a clock that was reset.
 _IMPLAUSIBLE_AGE_S = 30 * 86400
 # Rows with one value are copies if they are this close, in seconds and as a share of a long step.
 _SAME_TIME_S, _SAME_TIME = 1.0, 0.05
+_STEPS_THAT_SHOW_A_HABIT = 10
 
 
 class Stated(NamedTuple):
@@ -211,14 +213,23 @@ class _Steps:
         if self._is_unchanged is not None:
             is_close = self._is_unchanged & (steps_s < np.quantile(steps_s, 0.75) / 5)
             self._doubt(is_close, f"{unsteady}, and may have a copy of its reading of {{when}}")
-        # A counter that numbers messages as they are sent skips nothing when a backlog is lost.
-        usual_s = steps_s[self._is_online].mean() if self._is_online.any() else 0
+        if why := self._why_outage_is_unlike_the_rest():
+            self._doubts.append(Doubt(self._outages[0][0], f"{unsteady}, and {why}"))
+        return np.where(is_jump, 0, skipped)
+
+    def _why_outage_is_unlike_the_rest(self) -> str | None:
+        """A counter that numbers messages as they are sent skips nothing when a backlog is lost."""
+        online_s = self._steps_s[self._is_online & (self._steps_s > 0)]
+        if len(online_s) < _STEPS_THAT_SHOW_A_HABIT:
+            return "has too few readings outside the outage to show what is usual"
+        # One that reports a change never repeats a value, so this one has beats with no row.
+        repeats = self._is_unchanged is None or self._is_unchanged.any()
+        if repeats and is_regular(online_s, float(np.quantile(online_s, 0.1))):
+            return "skips no number, but misses many beats"
         for start_s, end_s in self._outages:
             inside = np.count_nonzero((start_s <= self._times_s) & (self._times_s < end_s))
             pause_s = np.diff(self._times_s.clip(start_s, end_s)).max()
-            if 2 * pause_s > end_s - start_s or 2 * inside * usual_s < bool(usual_s) * (
-                end_s - start_s
-            ):
-                why = f"{unsteady}, and skips no number, but has few readings in the outage"
-                self._doubts.append(Doubt(start_s, why))
-        return np.where(is_jump, 0, skipped)
+            is_sparse = 2 * inside * online_s.mean() < end_s - start_s
+            if is_sparse or pause_s > min(2 * online_s.max(), (end_s - start_s) / 2):
+                return "skips no number, but has few readings in the outage"
+        return None
