@@ -24,12 +24,12 @@ def test_a_stock_bridge_keeps_a_thousand_messages(tmp_path):
     drill = drill_program(
         tmp_path, bridge("mosquitto"), scenario_table(fault("outage", lasts="30m"))
     )
-    # Until it has dialled again, its queue is still full.
+    # Up to 20 more can be in flight; and until it has dialled again, its queue is still full.
     (truth,), lost = drill.truths, drill.metrics.readings_lost
     after_the_return = sum((boot.times_s >= truth.absences[0][1]).sum() for boot in truth.boots)
-    assert 800 <= lost <= 800 + after_the_return
+    assert 800 - 20 <= lost <= 800 + after_the_return
     assert drill.verdicts["no_loss"] == "fail"
-    assert "kept the oldest 1,000 messages and dropped the rest" in drill.clauses["no_loss"].detail
+    assert "kept the oldest 1,000 messages and dropped" in drill.clauses["no_loss"].detail
     assert drill.result.caveats[1].startswith("30 min compressed to ")
     assert "expiry" in drill.result.caveats[1]
     assert NO_TRIALS in drill.result.caveats
@@ -56,6 +56,33 @@ def test_pahos_queue_dies_with_it_and_its_backoff_is_not_trusted(tmp_path):
     assert drill.verdicts["live_within"] == "inconclusive"
     assert "SIGKILL" in drill.notes
     assert "keep its queue on disk" in drill.notes
+
+
+def test_a_fault_in_mid_drain_does_not_hide_a_growing_backoff(tmp_path):
+    scenario = scenario_table(OUTAGE, fault("outage", lasts="100ms", during="drain"))
+    scenario["fleet"]["link"] = {"profile": "ethernet", "up": "200kbit/s"}
+    drill = drill_program(tmp_path, ready_program("paho-python"), scenario)
+    assert len(drill.truths[0].absences) == 2
+    assert drill.verdicts["live_within"] == "inconclusive"
+    assert drill.verdicts["no_loss"] == "pass"
+
+
+def test_a_sample_that_comes_in_parts_is_waited_for(tmp_path):
+    code = """
+while not client.is_connected(): time.sleep(0.05)
+for line in sys.stdin:
+    send(line)
+    time.sleep(0.3 * client.is_connected())
+"""
+    program = python_program(code, payload='["{token}", "{celsius}"]')
+    scenario = scenario_table(
+        fault("outage", lasts="1m"),
+        fleet={"probes": 3, "sample_every": "1m"},
+        sla={"fresh_within": "5s"},
+    )
+    drill = drill_program(tmp_path, program, scenario)
+    assert drill.verdicts["live_within"] != "fail"
+    assert drill.metrics.readings_stored == drill.metrics.readings_taken == 9
 
 
 def test_an_outbox_on_disk_passes_the_trials_of_loss(tmp_path):

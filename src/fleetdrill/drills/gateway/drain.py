@@ -79,11 +79,8 @@ class Drain:
 
     @property
     def is_whole(self) -> bool:
-        """Whether nothing is missing before the newest message that has arrived."""
-        readings = self._readings
-        while (
-            self._oldest_missing <= readings.newest_arrived
-            and readings.arrivals[self._oldest_missing]
-        ):
+        """Whether nothing is missing, up to the newest sample that has begun to arrive."""
+        arrivals, end = self._readings.arrivals, self._readings.end_of_newest_arrived
+        while self._oldest_missing < end and arrivals[self._oldest_missing]:
             self._oldest_missing += 1
-        return self._oldest_missing > readings.newest_arrived
+        return self._oldest_missing >= end

@@ -7,15 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from fleetdrill.broker.address import BrokerAddress
-from fleetdrill.checks.clauses import RULES, Figures
+from fleetdrill.checks.clauses import Figures
 from fleetdrill.checks.evidence import Evidence
 from fleetdrill.checks.judge import Judge
 from fleetdrill.checks.result import Details, Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.gateway import remarks
 from fleetdrill.drills.gateway.evidence import evidence_of
 from fleetdrill.drills.gateway.player import Player
@@ -26,6 +24,7 @@ from fleetdrill.drills.gateway.timing import SETTLE_S
 from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.trials.player import trial_result
 from fleetdrill.drills.world.signals import load_replays, notes_on_replays
 from fleetdrill.drills.world.simulation import Ending, new_run_id
 
@@ -112,13 +111,7 @@ def _trial_result(stage: Stage) -> TrialResult:
     judge = _judge_of(stage)
     for player in stage.players:
         judge.add(_in_a_trial(player, evidence_of(player)[1]))
-
-    def tested(figures: Figures) -> list[Clause]:
-        clauses = (judge.measured(RULES[name], figures) for name in stage.clauses or ())
-        return [replace(c, tested_by=stage.name) for c in clauses if c.verdict != "not_checked"]
-
-    groups = {name: tested(figures) for name, figures in _groups(stage, judge).items()}
-    return TrialResult(stage.name, len(stage.players), tested(judge.figures), groups)
+    return trial_result(stage.name, judge, _groups(stage, judge), stage.clauses or ())
 
 
 def _in_a_trial(player: Player, evidence: Evidence) -> Evidence:
@@ -129,8 +122,7 @@ def _in_a_trial(player: Player, evidence: Evidence) -> Evidence:
 
 
 def _ending(players: Sequence[Player]) -> Ending:
-    arrived_s = np.concatenate([player.readings.arrived_s for player in players])
-    by_second = Counter(arrived_s[np.isfinite(arrived_s)].astype(int).tolist()) or {0: 0}
-    seconds, counts = np.array(sorted(by_second.items())).T
-    ended_s = max(player.ended_s or 0.0 for player in players)
+    by_second = sum((player.upstream_by_second for player in players), Counter[int]())
+    seconds, counts = np.array(sorted(by_second.items()) or [(0, 0)]).T
+    ended_s = max(player.ended_s for player in players)
     return Ending(ended_s, (seconds, counts), [(0.0, 0.0)], [], [])

@@ -19,7 +19,6 @@ _OF_LOSS = "no_loss", "buffer_holds", "power_cut_loss"
 
 def evidence_of(player: Player) -> tuple[DeviceTruth, Evidence]:
     readings, group = player.readings, player.readings.group
-    assert player.ended_s is not None
     start_s, parts = readings.start_s, readings.messages_a_sample
     width, all_arrived_s = len(readings.steps) // parts, np.array(readings.arrived_s)
     end, patterns = _judged_messages(player), list(loss_patterns(player))
@@ -72,7 +71,9 @@ def _judged_messages(player: Player) -> int:
     readings = player.readings
     if not player.is_settled:
         return len(readings.taken_s)
-    return readings.newest_arrived + 1 - (readings.newest_arrived + 1) % readings.messages_a_sample
+    end, parts = readings.end_of_newest_arrived, readings.messages_a_sample
+    is_young = player.ended_s - readings.taken_s[end - 1] < player.timing.settle_s
+    return end - parts * (is_young and not all(readings.arrivals[end - parts : end]))
 
 
 def _doubts(player: Player) -> dict[str, str]:
@@ -88,7 +89,7 @@ def _doubts(player: Player) -> dict[str, str]:
 
 def _doubt_of_live(player: Player, played: Played) -> str | None:
     last = played.phases[-1]
-    if not last.has_power or not played.drain or played.drain.first_fresh_s == inf:
+    if not last.has_power or not played.drain:
         return None
     down_for_s = played.real_end_s - played.real_steady_s
     running = [phase for phase in played.phases if phase.has_power]
@@ -104,6 +105,8 @@ def _doubt_of_live(player: Player, played: Played) -> str | None:
         if played.real_steady_s <= at_s < played.real_end_s
     ]
     connected_s = down_for_s + player.redialled_after_s(played)
-    fresh_s = down_for_s + played.drain.first_fresh_s - last.end_s
+    # The next fault may have come before any fresh reading did.
+    live_after_s = played.drain.first_fresh_s - last.end_s
+    fresh_s = down_for_s + live_after_s if live_after_s < inf else connected_s
     redials = Redials(failed_s, down_for_s, connected_s, fresh_s)
     return redials.doubt(live_within_s(player.timing.contract), was_compressed)

@@ -135,7 +135,6 @@ async def open_feed(kind: str, stack: AsyncExitStack, taken_ports: set[int]) -> 
         feed = SubscribeFeed(await stack.enter_async_context(MqttServer()))
     else:
         feed = StdinFeed()
-    stack.callback(feed.drop)
     return feed
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,11 +32,12 @@ class Gateway:
     log: Log = field(default_factory=Log)
     # Set whenever one of its messages arrives upstream.
     was_heard: asyncio.Event = field(default_factory=asyncio.Event)
-    _running: tuple[Process, asyncio.Task[None]] | None = None
+    _process: Process | None = None
+    _watching: asyncio.Task[None] | None = None
 
     @property
     def is_running(self) -> bool:
-        return self._running is not None
+        return self._process is not None
 
     async def install(self) -> None:
         self.folder.mkdir()
@@ -49,26 +51,31 @@ class Gateway:
                 raise BadInput(f"{self.program_file}: files.{name}: {error.strerror}") from None
         if self.program.setup:
             try:
-                async with asyncio.timeout(self.program.ready_within):
-                    status = await self._spawn(self.program.setup, subprocess.DEVNULL).ended()
+                with closing(self._spawn(self.program.setup, subprocess.DEVNULL)) as setup:
+                    status = await asyncio.wait_for(setup.ended(), self.program.ready_within)
             except TimeoutError:
                 raise self._fault(f"did not finish its setup {self._in_time()}") from None
             if status:
                 raise self._fault(f"failed in its setup, with status {status}")
 
     def start(self) -> None:
-        process = self._spawn(self.program.command, self.feed.new_stdin())
-        self._running = process, self.tasks.create_task(self._watch(process))
+        self._process = self._spawn(self.program.command, self.feed.new_stdin())
+        self._watching = self.tasks.create_task(self._watch(self._process))
 
     async def kill(self) -> None:
         """As a power cut would, except that what the system had yet to write to disk survives."""
-        if self._running:
-            (process, watching), self._running = self._running, None
+        if self._process and self._watching:
             self.relay.reset_connections()
-            process.kill()
-            await asyncio.wait([watching])
-            self.relay.reset_connections()
-            self.feed.drop()
+            self._process.kill()
+            await asyncio.wait([self._watching])
+            self.close()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+            self._process = None
+        self.relay.reset_connections()
+        self.feed.drop()
 
     async def prove_ready(self, canary: Callable[[], Sequence[Fed]], jitter_s: float) -> None:
         """Feed canaries until anything arrives, which after a restart may be its backlog."""

@@ -1,8 +1,8 @@
 """The server's end of MQTT for one copy of a program. It routes nothing, and refuses nothing.
 
-The embedded broker would change what is measured. It forgets sessions, which makes Paho C throw
-its unacknowledged messages away; it turns away bridges and MQTT 5; and it hides PUBACKs, by which
-a feed knows that a reading has been taken.
+The embedded broker would change what is measured. It forgets sessions, and a client that is told
+so may clear its own; it turns away bridges and MQTT 5; and it hides PUBACKs, by which a feed knows
+that a reading has been taken.
 """
 
 import asyncio

@@ -13,7 +13,7 @@ from fleetdrill.wire.messages import encode
 _TOKEN_MARK = "\ue000token\ue000"
 _TIME_FIELDS = {"time", "time_ms", "time_s"}
 # The number in the token of a message that only shows that the program is up.
-CANARY = 0xFFFFF
+CANARY = 0xFFFFFF
 
 
 class Fed(NamedTuple):
@@ -50,10 +50,10 @@ class Tokens:
 
     def __init__(self) -> None:
         self._prefix = f"t{secrets.token_hex(3)}".encode()
-        self._pattern = re.compile(self._prefix + rb"([0-9a-f]{3})([0-9a-f]{5})")
+        self._pattern = re.compile(self._prefix + rb"([0-9a-f]{2})([0-9a-f]{6})")
 
     def of(self, copy: int, number: int) -> bytes:
-        return b"%s%03x%05x" % (self._prefix, copy, number)
+        return b"%s%02x%06x" % (self._prefix, copy, number)
 
     def found_in(self, payload: bytes) -> set[tuple[int, int]]:
         return {(int(copy, 16), int(number, 16)) for copy, number in self._pattern.findall(payload)}

@@ -1,6 +1,7 @@
 """Playing one copy's part: its readings and its faults, on a clock that skips what it can."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ import numpy as np
 
 from fleetdrill.drills.gateway.drain import Drain, Ending
 from fleetdrill.drills.gateway.gateway import Gateway
-from fleetdrill.drills.gateway.payloads import CANARY
 from fleetdrill.drills.gateway.phases import INSTANT_S, Phase, absences_of, phases_of
 from fleetdrill.drills.gateway.readings import Readings
 from fleetdrill.drills.gateway.relay import LinkState
@@ -62,7 +62,8 @@ class Player:
         self.played: list[Played] = []
         self.ending: Ending | None = None
         self.fell_behind: str | None = None
-        self.ended_s: float | None = None
+        self.ended_s = inf
+        self.upstream_by_second: Counter[int] = Counter()
         # The latest that a live reading was fed.
         self.slip_s = 0.0
         self._offset_s = -monotonic()
@@ -110,13 +111,15 @@ class Player:
             lambda: self.readings.canary(self.now_s), self.timing.jitter_s
         )
 
-    def on_arrival(self, number: int, payload: bytes) -> None:
+    def on_arrival(self, numbers: Sequence[int], payload: bytes) -> None:
         self.gateway.was_heard.set()
-        if number == CANARY or number >= len(self.readings.taken_s) or self.ended_s is not None:
+        now_s, fed = self.now_s, len(self.readings.taken_s)
+        if self.ended_s < inf or not (numbers := [each for each in numbers if each < fed]):
             return
-        now_s = self.now_s
-        self._drain.hear(number, now_s)
-        self.readings.arrive(number, payload, now_s)
+        self.upstream_by_second[int(now_s)] += 1
+        for number in numbers:
+            self._drain.hear(number, now_s)
+            self.readings.arrive(number, payload, now_s)
         due = next((hit for hit in self.awaiting_drain if hit.start_s <= now_s), None)
         is_online = self.gateway.relay.state is LinkState.UP and not self._is_struck.is_set()
         if due and is_online and self._drain.is_in_the_middle:
@@ -157,10 +160,9 @@ class Player:
             self.ending = drain.ending(self.now_s)
             if self.ending and not self._coming and (may_skip or self.now_s >= at_least_s):
                 return
-            if self.ending is Ending.SETTLED and may_skip:
-                self._owed_from = readings.newest_arrived + 1
-                return await self._skip_towards(until_s)
             if self.ending and may_skip:
+                if self.is_settled:
+                    self._owed_from = readings.newest_arrived + 1
                 return await self._skip_towards(until_s)
             if may_skip and self._is_idle():
                 self._set_clock(min(readings.next_s, until_s))

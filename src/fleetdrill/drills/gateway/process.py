@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from io import FileIO
 from pathlib import Path
 
 from fleetdrill.drills.gateway import supervisor
@@ -35,10 +36,9 @@ class Process:
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], stdin: int, log: Log
     ) -> None:
         self._log = log
-        self.was_killed = False
-        watched, self._control = os.pipe()
-        self._output, printed = os.pipe()
-        os.set_blocking(self._output, False)
+        (watched, control), (output, printed) = os.pipe(), os.pipe()
+        os.set_blocking(output, False)
+        self._control, self._output = FileIO(control, "w"), FileIO(output)
         try:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", supervisor.__file__, str(watched), *command],
@@ -55,30 +55,26 @@ class Process:
             os.close(printed)
 
     async def ended(self) -> int:
-        """Keep the log until the program and its descendants are gone. Cancelling kills them."""
-        try:
-            while self._supervisor.poll() is None:
-                # The pause keeps a program that floods its log from slowing the drill.
-                await asyncio.sleep(0.01 if self._read_output() or self.was_killed else 0.1)
-        finally:
-            if self._supervisor.returncode is None:
-                self.kill()
-                self._supervisor.wait()
-            elif not self.was_killed:
-                os.close(self._control)
-                self._control = -1
-            self._read_output()
-            os.close(self._output)
-        return self._supervisor.returncode
+        """Keep the log until the program and its descendants are gone."""
+        while (status := self._supervisor.poll()) is None:
+            # The pause keeps a program that floods its log from slowing the drill.
+            await asyncio.sleep(0.01 if self._read_output() or self.was_killed else 0.1)
+        self._read_output()
+        return status
+
+    @property
+    def was_killed(self) -> bool:
+        return self._control.closed
 
     def kill(self) -> None:
-        if not self.was_killed and self._control >= 0:
-            os.close(self._control)
-        self.was_killed = True
+        self._control.close()
+
+    def close(self) -> None:
+        """Kill it, and block until nothing of it is left."""
+        self.kill()
+        self._supervisor.wait()
+        self._output.close()
 
     def _read_output(self) -> bool:
-        try:
-            self._log.add(data := os.read(self._output, MAX_LOG_BYTES))
-        except BlockingIOError:
-            return False
+        self._log.add(data := self._output.read(MAX_LOG_BYTES) or b"")
         return bool(data)

@@ -72,6 +72,11 @@ class Readings:
     def has_newest_arrived(self) -> bool:
         return self.newest_arrived == len(self.taken_s) - 1
 
+    @property
+    def end_of_newest_arrived(self) -> int:
+        """The message after the newest sample of which any part has arrived."""
+        return (self.newest_arrived // self.messages_a_sample + 1) * self.messages_a_sample
+
     def skip_to(self, sample: int) -> None:
         if sample > self.next_sample:
             self.next_sample, self._is_broken_off = sample, True

@@ -2,8 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from itertools import groupby
+from operator import itemgetter
 
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.paho_transport import PahoTransport
@@ -11,8 +13,8 @@ from fleetdrill.broker.transport import BrokerError
 from fleetdrill.drills.gateway.mqtt_server import MqttServer
 from fleetdrill.drills.gateway.payloads import Tokens
 
-# Given a message's number, and the payload in which its token came.
-OnArrival = Callable[[int, bytes], None]
+# Given the numbers of the messages whose tokens came in one payload, and that payload.
+OnArrival = Callable[[Sequence[int], bytes], None]
 
 
 class Recorder:
@@ -21,9 +23,9 @@ class Recorder:
         self.listeners: dict[int, OnArrival] = {}
 
     def record(self, payload: bytes) -> None:
-        for copy, number in sorted(self.tokens.found_in(payload)):
+        for copy, found in groupby(sorted(self.tokens.found_in(payload)), itemgetter(0)):
             if listener := self.listeners.get(copy):
-                listener(number, payload)
+                listener([number for _, number in found], payload)
 
     async def serve(self, stack: AsyncExitStack) -> BrokerAddress:
         """A server for one copy alone, so that copies with one client id never evict each other."""

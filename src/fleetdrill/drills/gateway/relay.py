@@ -28,6 +28,9 @@ _SEGMENT_BYTES = 1400
 _WINDOW_BYTES = 16 * 1024
 _CHUNK_S = 0.05
 _DIAL_WAIT_S = 10.0
+_MOST_CONNECTIONS = 100
+# Refused dials closer together than this are noted once.
+_SAME_DIAL_S = 0.01
 _MOST_CHUNKS_ON_THE_WAY = 1024
 
 # When each chunk arrives. An empty one is the end of the stream, and None is a reset.
@@ -124,8 +127,10 @@ class Relay:
             device, _ = self._listener.accept()
         except OSError:
             return
-        self.dials_s.append(monotonic())
-        if self.state is LinkState.CUT:
+        is_refused = self.state is LinkState.CUT or len(self._connections) >= _MOST_CONNECTIONS
+        if not (is_refused and self.dials_s and monotonic() - self.dials_s[-1] < _SAME_DIAL_S):
+            self.dials_s.append(monotonic())
+        if is_refused:
             _reset(device)
             return
         self._track(device)

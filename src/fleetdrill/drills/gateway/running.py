@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import count
+from math import inf
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -111,6 +112,7 @@ class Run:
         relay = await stack.enter_async_context(Relay(upstream, group.link))
         feed = await open_feed(program.feed, stack, self._feed_ports)
         gateway = Gateway(device, program, self.program_file, folder / device, feed, relay, tasks)
+        stack.callback(gateway.close)
         rng = Random(f"{scenario.seed}/device/{index}")
         signals = signals_of(plan, index, group.all_channels, self.replays, rng)
         readings = Readings(
@@ -151,7 +153,7 @@ def _progress(players: Sequence[Player]) -> str:
     if not (fed := sum(len(player.readings.taken_s) for player in players)):
         return "starting the copies"
     arrived = fed - sum(player.readings.arrivals.count(0) for player in players)
-    playing = [player for player in players if player.ended_s is None]
+    playing = [player for player in players if player.ended_s == inf]
     dark = sum(player.gateway.relay.state is not LinkState.UP for player in playing)
     return (
         f"{len(playing)} of {len(players)} copies running, {dark} dark; "

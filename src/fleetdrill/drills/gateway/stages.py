@@ -15,7 +15,7 @@ from fleetdrill.drills.trials.moments import Moments
 from fleetdrill.errors import BadInput
 from fleetdrill.units import show_duration
 
-MAX_COPIES = 200
+MAX_COPIES = 200  # a token has room for 256
 MAX_MESSAGES_A_COPY = 500_000
 MAX_MESSAGES = 3_000_000
 _PLAYABLE = faults.Outage, faults.Blackhole, faults.PowerCut, faults.Excursion, faults.ProbeFailure
