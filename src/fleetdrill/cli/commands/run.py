@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fleetdrill.cli.commands import Customer, Json, Out, ScenarioName, Settings, Title
+from fleetdrill.cli.table_options import duration_s
 from fleetdrill.errors import BadInput
 
 app = typer.Typer()
@@ -22,7 +23,11 @@ def run(
         str | None, typer.Option(metavar="URL", help="Your broker [default: the embedded one].")
     ] = None,
     real_time: Annotated[
-        bool, typer.Option("--real-time", help="Jump the clock only while the whole fleet is dark.")
+        bool,
+        typer.Option(
+            "--real-time",
+            help="Jump the clock only while the whole fleet is dark, and with --program never.",
+        ),
     ] = False,
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="Your store [default: in the run's folder].")
@@ -33,6 +38,17 @@ def run(
     plugin: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE.py", help="Run your payload encoder or drain policy."),
+    ] = None,
+    program: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Drill a real gateway program, a copy for each device."),
+    ] = None,
+    settle: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="With --program: how long to wait for more old readings [default: 30s].",
+        ),
     ] = None,
     no_trials: Annotated[
         bool,
@@ -60,14 +76,28 @@ def run(
     from fleetdrill.drills.scenario.source import Source, parse_settings
     from fleetdrill.drills.world.network import Route
 
-    if virtual and (broker or real_time):
-        raise BadInput(f"--virtual cannot go with {'--broker' if broker else '--real-time'}")
+    for option, given in {
+        "--broker": broker,
+        "--real-time": real_time,
+        "--program": program,
+    }.items():
+        if virtual and given:
+            raise BadInput(f"--virtual cannot go with {option}")
+    if settle is not None and not program:
+        raise BadInput("--settle needs --program")
+    settle_s = duration_s("--settle", settle)
     changes = parse_settings(settings or []) | ({} if seed is None else {"seed": seed})
     source = Source.find(scenario).with_settings(changes)
     route = Route(virtual, None if broker is None else BrokerAddress.parse(broker), real_time)
-    files = [*hashed("scenario", Path(scenario)), *hashed("plugin", *plugin or ())]
+    files = [
+        *hashed("scenario", Path(scenario)),
+        *hashed("plugin", *plugin or ()),
+        *hashed("program", program),
+    ]
     folder = out or default_folder(source.name)
-    progress = DrillProgress(takes_real_time=real_time or "outside" in source.table)
+    progress = DrillProgress(
+        takes_real_time=real_time or bool(program) or "outside" in source.table
+    )
     # What a plugin prints must not mix with the result.
     with redirect_stdout(sys.stderr), progress:
         plugins = None
@@ -83,6 +113,9 @@ def run(
             on_audit=progress.on_audit,
             plugins=plugins,
             trials=not no_trials,
+            program=program,
+            settle_s=settle_s,
+            on_progress=progress.on_progress,
         )
         result = drill_and_save(source, options, folder, title, customer, files)
     show_and_exit(result, as_json)
