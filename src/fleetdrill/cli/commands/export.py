@@ -35,7 +35,9 @@ def export(
     from fleetdrill.service import export
 
     if not truth:
-        series, columns = export.stored_series(stored_fleet(source, fleet)), export.STORE_COLUMNS
+        store = stored_fleet(source, fleet)
+        truths = () if "://" in source else RunFolder(Path(source)).truth()
+        series, columns = export.stored_series(store, truths), export.STORE_COLUMNS
     elif "://" in source:
         raise BadInput("--truth needs a run's folder; a store does not know the truth")
     else:
