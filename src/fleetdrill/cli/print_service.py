@@ -132,6 +132,7 @@ def _findings(account: DeviceAccount) -> Iterator[str]:
     for conflict in account.conflicts:
         yield f"block {conflict.sequence} came with {conflict.versions} different contents"
     for count, what in (
+        (account.failed_readings, "readings are of a failed probe, and have no value"),
         (account.conflicting_readings, "readings have more than one value"),
         (account.missing_rows, "readings are in the ledger, and not in the table of readings"),
         (account.stray_rows, "rows of readings are not in the ledger"),
