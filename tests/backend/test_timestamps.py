@@ -118,6 +118,13 @@ def test_a_lone_bad_sync_is_dated_by_arrival_or_says_that_it_may_be_wrong(bench,
     assert wrong_s.max() < 1 or ahead_s == -300
 
 
+@pytest.mark.parametrize("ahead_s", [-300, -3 * YEAR_S])
+def test_a_sample_from_before_a_lone_bad_sync_has_a_bound_that_holds(bench, ahead_s):
+    bench.send(live(0, anchor=sync(1, ahead_s)), at_s=15)
+    (samples,) = bench.history().samples
+    assert abs(samples.time_s[0] - START_S) <= min(300, samples.error_s[0])
+
+
 @pytest.mark.parametrize("host_ahead_s", [7200, -7200])
 def test_a_wrong_clock_on_the_host_moves_no_reading_of_a_boot_that_synced_twice(
     bench, host_ahead_s

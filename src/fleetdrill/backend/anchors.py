@@ -62,6 +62,11 @@ class _Sync:
         return max(leads_s) - self.error_s
 
     @property
+    def is_possible(self) -> bool:
+        is_unset = self.utc_s < NEVER_SET_BEFORE_S and self.arrivals[0][1] < inf
+        return not is_unset and max(self.lead_s, self.live_lag_s) < _YEAR_S
+
+    @property
     def is_ahead(self) -> bool:
         return self.lead_s > _PROMPT_S
 
@@ -88,7 +93,7 @@ def clock_points(
     drift = worst_drift(max_drift_ppm)
     usual = min(drift, _CRYSTAL_DRIFT)
     syncs = _syncs(anchors, sightings)
-    syncs = [each for each in syncs if max(each.lead_s, each.live_lag_s) < _YEAR_S]
+    syncs = [each for each in syncs if each.is_possible]
     if len(syncs) > 1 and all(a.agrees(b, usual) and not b.is_ahead for a, b in pairwise(syncs)):
         return [_point(each, 0.0, 0.0, drift) for each in syncs]
     for at, each in enumerate(syncs):

@@ -70,14 +70,15 @@ class LiveIngest:
             batch = Batch()
         batch.live.append((device, generation, row))
         arrived_s = row[4]
-        if self._sync != (generation, live.boot, anchor):
-            self._sync, self._is_sighted = (generation, live.boot, anchor), False
-            if anchor:
+        is_new = self._sync != (generation, live.boot, anchor)
+        if is_new or not self._is_sighted:
+            self._sync = generation, live.boot, anchor
+            if is_new and anchor:
                 batch.anchors.append(((device, generation), live.boot, anchor))
-        # A sample from before the sync was held back, so its arrival says nothing of its time.
-        if not self._is_sighted and (not anchor or anchor.mono_ms <= live.mono_ms):
-            self._is_sighted = True
-            batch.sightings.append((device, generation, (live.boot, live.mono_ms, arrived_s)))
+            # A sample from before the sync was sent after it, and maybe not at once.
+            sent_ms = max(live.mono_ms, anchor.mono_ms if anchor else 0)
+            self._is_sighted = sent_ms == live.mono_ms
+            batch.sightings.append((device, generation, (live.boot, sent_ms, arrived_s)))
 
         age_s = self._freshness.age_s(live, loop_s - (now_s - arrived_s), arrived_s)
         ahead_s = self._freshness.ahead_s

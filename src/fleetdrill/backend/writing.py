@@ -302,21 +302,24 @@ class BatchWriter:
             spans.close()
             if resumes <= wanted or not self._give_up(stream, wanted, resumes):
                 break
-            wanted += 1  # which a gap now covers, or which was never used
+            wanted = resumes
         db.execute("UPDATE streams SET next_sequence = ? WHERE stream = ?", (wanted, key))
         return wanted
 
     def _give_up(self, stream: StreamId, first: int, end: int) -> bool:
-        """Whether the device's hello says that it no longer has the start of this hole."""
+        """Whether the device has passed over this hole to the oldest block that its hello named."""
         db, key = self._db, self.keys[stream]
         row = db.execute("SELECT hello FROM hellos WHERE stream = ?", (key,)).fetchone()
         hello = row and decode_status(row[0].encode())
-        if not isinstance(hello, Hello) or not first < hello.oldest_sequence <= end:
+        if not isinstance(hello, Hello) or hello.oldest_sequence < end:
+            return False
+        sql = "SELECT 1 FROM blocks WHERE stream = ? AND sequence = ?"
+        if not db.execute(sql, (key, hello.oldest_sequence)).fetchall():
             return False
         if hello.oldest_sequence == 1:
             db.execute("UPDATE streams SET numbered_from = 1 WHERE stream = ?", (key,))
         else:
-            gap = Gap(1, stream[1], first, hello.oldest_sequence, "overwritten")
+            gap = Gap(1, stream[1], first, end, "overwritten")
             db.add_new("gaps", [(key, gap.first, gap.end, gap.cause)])
             self._notices.append(events.gap_notice(stream[0], gap, gap.end - first))
         return True

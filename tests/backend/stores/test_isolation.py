@@ -148,6 +148,12 @@ def test_the_ack_moves_past_blocks_that_a_hello_says_are_gone(store, oldest, ver
     assert len(store.events_after(0, kinds=["gap"])) == (oldest > 1)
 
 
+def test_a_device_that_has_not_gone_back_yet_is_left_to_declare_its_own_gap(store):
+    assert store.commit(batch(hello(oldest_sequence=5), block(9)), START_S) == {
+        ("dev-1", GENERATION): 0
+    }
+
+
 def test_one_more_unsynced_boot_rewrites_a_bounded_number_of_rows(postgres_store):
     def of_boot(number, **fields):
         return block(number, first=0, boot=number + 1, samples=2, channels=1, wall_ms=0, **fields)

@@ -8,7 +8,8 @@ ALTER TABLE anchors ADD COLUMN stored_at_s DOUBLE PRECISION;
 ALTER TABLE streams ADD COLUMN numbered_from BIGINT NOT NULL DEFAULT 0;
 -- The blocks before it have been pruned.
 ALTER TABLE streams ADD COLUMN pruned_end BIGINT NOT NULL DEFAULT 0;
--- When the first live message with each anchor arrived, or the first with none.
+-- When the first live messages with each anchor arrived, or the first with none. `mono_ms` is the
+-- sample's count, or the anchor's if that is later.
 CREATE TABLE sightings (
     stream BIGINT NOT NULL,
     boot BIGINT NOT NULL,
