@@ -1,5 +1,7 @@
 """Two results side by side, at a terminal."""
 
+from itertools import zip_longest
+
 from rich.text import Text
 
 from fleetdrill.checks.verdict import Clause
@@ -22,8 +24,8 @@ def print_comparison(comparison: Comparison) -> None:
     labels = [side.label for side in comparison.runs]
     table = plain_table("", *labels)
     table.add_row("Verdict", *(verdict_text(side.verdict) for side in comparison.runs))
-    if any(side.caveats for side in comparison.runs):
-        table.add_row("Scope", *("; ".join(side.caveats) for side in comparison.runs))
+    for caveats in zip_longest(*(side.caveats for side in comparison.runs), fillvalue=""):
+        table.add_row("Scope", *caveats)
     table.add_section()
     for name, pair in comparison.clause_pairs():
         cells = (
