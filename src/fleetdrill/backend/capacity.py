@@ -20,6 +20,23 @@ class Capacity:
     readings_per_s: float = inf
     rng: Random = field(default_factory=Random)
     slowdowns: list[Slowdown] = field(default_factory=list)
+    # A trial has only a share of each rate.
+    of_messages: float = 1.0
+    of_readings: float = 1.0
+    _standing: tuple[float, float] = (0.0, 0.0)
+
+    def load_of(self, messages_per_s: float, readings_per_s: float) -> float:
+        """The share of what is spare that these rates would take."""
+        return max(
+            messages_per_s / self.of_messages / self.messages_per_s,
+            readings_per_s / self.of_readings / self.readings_per_s,
+        )
+
+    def set_standing(self, messages_per_s: float, readings_per_s: float) -> None:
+        """Steady streams take this much all the time, and their messages are not counted."""
+        self.messages_per_s += (self._standing[0] - messages_per_s) / self.of_messages
+        self.readings_per_s += (self._standing[1] - readings_per_s) / self.of_readings
+        self._standing = messages_per_s, readings_per_s
 
     def _factor(self) -> float:
         return max([slowdown.factor for slowdown in self.slowdowns], default=1.0)

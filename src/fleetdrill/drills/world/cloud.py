@@ -22,6 +22,7 @@ from fleetdrill.firmware_sim.hardware.link import (
     MESSAGE_OVERHEAD_BYTES,
     PACKET_BYTES,
 )
+from fleetdrill.firmware_sim.hardware.session import Late
 from fleetdrill.wire.messages import LiveRun
 
 # A message's headers, and its PUBACK.
@@ -83,8 +84,8 @@ class Arrivals:
             self.counts.append(1)
             self.second_ends_s = int(now_s) + 1.0
 
-    def add_run(self, now_s: float, run: LiveRun) -> None:
-        self._runs.append((now_s - run.late_s, run.every_s, len(run.earlier) + 1))
+    def add_run(self, last_s: float, every_s: float, count: int) -> None:
+        self._runs.append((last_s, every_s, count))
 
     def at_least_between(self, first_s: int, end_s: int) -> int:
         """It leaves out the messages of runs."""
@@ -117,6 +118,9 @@ class Cloud:
         self.arrivals = Arrivals()
         self.refused_connects = 0
         self.limited_messages = 0
+        # The messages and the readings of all steady live streams.
+        self.streams_per_s = 0.0, 0.0
+        self.on_streams: Callable[[], object] = lambda: None
 
     def admit(self) -> None:
         if self._connects:
@@ -129,12 +133,20 @@ class Cloud:
 class Line:
     """One device's way into the cloud, and its data bill."""
 
-    __slots__ = ("_round_trip_s", "cloud", "received_bytes", "sent_bytes", "time_offsets_s")
+    __slots__ = (
+        "_round_trip_s",
+        "_stream_per_s",
+        "cloud",
+        "received_bytes",
+        "sent_bytes",
+        "time_offsets_s",
+    )
 
     def __init__(self, cloud: Cloud, round_trip_s: float) -> None:
         self.cloud = cloud
         self._round_trip_s = round_trip_s
         self.sent_bytes = self.received_bytes = 0
+        self._stream_per_s = 0.0, 0.0
         # How wrong each fault now in force makes the time server.
         self.time_offsets_s: tuple[float, ...] = ()
 
@@ -145,6 +157,17 @@ class Line:
     def utc_s(self) -> float:
         self.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
         return self.cloud.utc_s() + sum(self.time_offsets_s[-1:])
+
+    def carry_stream(self, messages_per_s: float, readings_per_s: float) -> None:
+        cloud, before = self.cloud, self._stream_per_s
+        self._stream_per_s = messages_per_s, readings_per_s
+        if self._stream_per_s != before:
+            messages, readings = cloud.streams_per_s
+            cloud.streams_per_s = (
+                messages + messages_per_s - before[0],
+                readings + readings_per_s - before[1],
+            )
+            cloud.on_streams()
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -196,8 +219,11 @@ class _Metered:
     ) -> None:
         now_s, size_bytes = self._now_s(), len(payload) + _BYTES_A_MESSAGE
         if isinstance(payload, LiveRun):
-            size_bytes *= len(payload.earlier) + 1
-            self._arrivals.add_run(now_s, payload)
+            size_bytes *= (count := len(payload.earlier) + 1)
+            self._arrivals.add_run(now_s - payload.late_s, payload.every_s, count)
+        elif isinstance(payload, Late):
+            self._arrivals.add_run(now_s - payload.late_s, 0.0, 1)
+            payload = bytes(payload)
         else:
             self._arrivals.add(now_s)
         self._line.sent_bytes += size_bytes

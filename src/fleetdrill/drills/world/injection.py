@@ -39,8 +39,8 @@ class Injector:
         self._service = service
         self._rng = rng
         self._loop = asyncio.get_running_loop()
-        # Called when a device is back, or with None the service.
-        self.on_return: Callable[[int | None], object] = _nothing
+        # Called when a device is back, or the service.
+        self.on_return: Callable[[Hit], object] = _nothing
         # Called when a fault begins to wait for its moment. What it returns is called at the end.
         self.on_waiting: Callable[[], Action] = lambda: _nothing
         self.waiting = 0
@@ -61,8 +61,10 @@ class Injector:
             device = self._devices[hit.device]
             steps = self._on_device(hit, device)
             if isinstance(fault, faults.Absence | faults.MessageLoss):
-                steps.insert(0, (max(0.0, hit.start_s - NOTICE_S), device.watch))
-                steps.insert(2, (hit.start_s, partial(device.watch, -1)))
+                # A write can only be torn if it is made on time, in the dark too.
+                notice = device.watch if isinstance(fault, faults.PowerCut) else device.hurry
+                steps.insert(0, (max(0.0, hit.start_s - NOTICE_S), partial(notice, 1)))
+                steps.insert(2, (hit.start_s, partial(notice, -1)))
             if isinstance(fault, faults.PowerCut):
                 fail = partial(self._fail_power_at, device, hit.start_s)
                 steps.insert(1, (max(0.0, hit.start_s - _LONGEST_WRITE_S), fail))
@@ -73,10 +75,10 @@ class Injector:
         for at_s, step in steps:
             self._loop.call_at(at_s, step)
         if isinstance(hit.fault, faults.Absence | faults.Interruption):
-            self._loop.call_at(hit.end_s, self._note_return, hit.device)
+            self._loop.call_at(hit.end_s, self._note_return, hit)
 
-    def _note_return(self, device: int | None) -> None:
-        self.on_return(device)
+    def _note_return(self, hit: Hit) -> None:
+        self.on_return(hit)
 
     def _fail_power_at(self, device: Device, at_s: float) -> None:
         device.flash.fail_power_at(at_s, self._loop.time, self._rng)

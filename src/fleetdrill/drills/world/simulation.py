@@ -40,7 +40,7 @@ from fleetdrill.drills.world.network import Network, Route, open_network
 from fleetdrill.drills.world.observer import Observer, Watch
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
-from fleetdrill.drills.world.steadiness import Steadiness, can_be_steady
+from fleetdrill.drills.world.steadiness import Steadiness
 from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.wire.excursions import Limits
@@ -178,10 +178,11 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         devices = start_fleet(scenario, plan, setup.parts, topics, cloud, runs, tasks)
         stack.callback(halt, devices)
         observer.watch(devices, plan.groups)
-        may_be_steady = setup.makes_runs and setup.route.virtual and can_be_steady(scenario)
-        steadiness = Steadiness(runs, may_be_steady, plan, devices, service, observer, loop)
+        steadiness = Steadiness(
+            scenario, plan, runs, setup.route.virtual, devices, cloud, service, observer
+        )
         injector = Injector(plan, devices, service, Random(f"{scenario.seed}/flash"))
-        injector.on_return = lambda device: steadiness.note_returns(observer.note_return(device))
+        injector.on_return = lambda hit: steadiness.note_returns(observer.note_return(hit))
         injector.on_waiting = steadiness.hold
         world = World(
             scenario, plan, loop, topics, network, cloud, service, devices, observer, servers,

@@ -80,6 +80,8 @@ class LiveStream:
         self._stride = max(live_stride(config.live_every_s, board.period_ms), slowest)
         # Whether each message goes as its sample is taken.
         self.is_steady = not behind and not uplink.pause_s
+        if self.is_steady:
+            board.start_live(self._stride)
 
     def start(self, newest: Sample) -> None:
         self._newest, self.next_sample = newest, newest[0] + self._stride

@@ -3,7 +3,7 @@
 from asyncio import AbstractEventLoop, TimerHandle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import ceil, inf
 from random import Random
 from typing import Any
 
@@ -29,12 +29,14 @@ class Runs:
     when_silent: bool = True
     # While they would send only a steady live stream.
     when_steady: bool = False
+    # The last sample of such a run may then wait for the next multiple of this.
+    late_by_s: float = 0.0
 
 
 class Board:
     __slots__ = (
         "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_stop", "_runs",
-        "_sampler", "_steady_until", "_timer", "_wakes_at", "_watchers", "channels", "counter",
+        "_sampler", "_steady_until", "_timer", "_wakes_s", "_watchers", "channels", "counter",
         "device_id", "firmware", "flash", "is_on", "modem", "now_s", "period_ms", "rng", "rtc",
     )  # fmt: skip
 
@@ -62,7 +64,7 @@ class Board:
         self._handed = self._due = self._steady_until = self._watchers = 0
         self._next_sample_s = inf
         self._timer: TimerHandle | None = None
-        self._wakes_at = NEVER
+        self._wakes_s = inf
         self._is_planned = False
 
     # For firmware.
@@ -89,12 +91,21 @@ class Board:
         """
         self._due, self._steady_until, self._is_planned = sample, steady_until, False
 
+    def start_live(self, stride: int) -> None:
+        """Until the connection ends, `publish_live` will be given every so many samples."""
+        messages_per_s = 1000 / (stride * self.period_ms)
+        self.modem.network.carry_stream(messages_per_s, messages_per_s * len(self.channels))
+
     def publish_live(
         self, topic: str, payload: bytes, sample: int, earlier: NDArray[np.float64], stride: int
     ) -> None:
         """Send the message of a sample, and the steady ones before it, as if each went on time."""
-        sent_s, every_s = self._sampler.time_of(sample), stride * self._sampler.true_period_s
-        self.modem.publish_run(topic, payload, sent_s, earlier, stride, every_s)
+        sent_s = self._sampler.time_of(sample)
+        if self._runs.when_steady or len(earlier) or sent_s < self.now_s() - 1e-6:
+            every_s = stride * self._sampler.true_period_s
+            self.modem.publish_run(topic, payload, sent_s, earlier, stride, every_s)
+        else:
+            self.modem.publish(topic, payload)
 
     # For the hardware around it.
 
@@ -140,33 +151,36 @@ class Board:
             self._timer.cancel()
 
     def _hand_over(self) -> None:
-        sampler = self._sampler
-        taken = sampler.taken_by(self.now_s())
+        sampler, session, now_s = self._sampler, self.modem.session, self.now_s()
+        taken = sampler.taken_by(now_s)
         self._next_sample_s, self._is_planned = sampler.time_of(taken) - 1e-6, False
+        if session and taken == self._steady_until + 1:
+            session.late_s = max(0.0, now_s - sampler.time_of(taken - 1))
         while (first := self._handed) < taken and self.is_on:
             self._handed = end = min(taken, first + LONGEST_RUN_SAMPLES)
             self.firmware.on_samples(first, *sampler.read(first, end))
+        if session:
+            session.late_s = 0.0
 
     def _plan(self) -> None:
         """Set the timer for the next sample that cannot wait."""
         self._is_planned = True
-        sampler, runs, wake = self._sampler, self._runs, self._handed
+        sampler, runs, wake, late_by_s = self._sampler, self._runs, self._handed, 0.0
         if runs.when_silent and not self._watchers:
             last = self._due
             if self.modem.session and wake < sampler.end:
-                if runs.when_steady and self._steady_until > last and self.modem.has_clear_link:
-                    last = self._steady_until
+                if runs.when_steady and self._steady_until > last and self.modem.may_send_runs:
+                    # A reading that goes only in its block must not be stored late.
+                    last, late_by_s = self._steady_until, runs.late_by_s * (last == wake)
                 if wake < last < NEVER:
-                    last = sampler.first_alert(wake, min(last, wake + LONGEST_RUN_SAMPLES))
+                    alert = sampler.first_alert(wake, min(last + 1, wake + LONGEST_RUN_SAMPLES))
+                    last, late_by_s = (alert, 0.0) if alert <= last else (last, late_by_s)
             wake = last if last > wake else wake
-        if wake >= sampler.end:
-            wake = NEVER
-        if wake != self._wakes_at:
+        wakes_s = sampler.time_of(wake) if wake < sampler.end else inf
+        if late_by_s and wakes_s < inf:
+            wakes_s = ceil(wakes_s / late_by_s) * late_by_s
+        if wakes_s != self._wakes_s:
             if self._timer:
                 self._timer.cancel()
-            self._wakes_at = wake
-            self._timer = (
-                None
-                if wake == NEVER
-                else self._loop.call_at(sampler.time_of(wake), Board.handle, self)
-            )
+            self._wakes_s = wakes_s
+            self._timer = self._loop.call_at(wakes_s, Board.handle, self) if wakes_s < inf else None

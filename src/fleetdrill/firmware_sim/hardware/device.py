@@ -154,6 +154,12 @@ class Device:
             boot.board.replan(more_watchers)
         return partial(self.watch, -more_watchers)
 
+    def hurry(self, more_waiting: int) -> None:
+        """While anyone waits for its live messages, each goes alone."""
+        self.modem.waiting += more_waiting
+        if (boot := self.running) and self.modem.session:
+            boot.board.replan()
+
     def settled_flash(self) -> NorFlash:
         """The flash, with every write that was due by now."""
         self.catch_up()

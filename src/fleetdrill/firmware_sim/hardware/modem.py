@@ -21,6 +21,9 @@ class Network(Transport, Protocol):
     def utc_s(self) -> float:
         """The time server's answer."""
 
+    def carry_stream(self, messages_per_s: float, readings_per_s: float) -> None:
+        """The device's steady live stream is now this large."""
+
 
 class Listener(Protocol):
     firmware: Firmware
@@ -33,7 +36,7 @@ class Listener(Protocol):
 class Modem:
     __slots__ = (
         "_blockers", "_dial", "_loss_rates", "_tasks", "keepalive_s", "link", "listener", "loop",
-        "network", "on_publish", "rng", "session",
+        "network", "on_publish", "rng", "session", "waiting",
     )  # fmt: skip
 
     listener: Listener
@@ -54,6 +57,8 @@ class Modem:
         self.session: Session | None = None
         # For a fault that waits for a certain message.
         self.on_publish: Callable[[str, bytes], object] | None = None
+        # How many wait for its next live message.
+        self.waiting = 0
         self._tasks = tasks
         self._dial: asyncio.TimerHandle | asyncio.Task[None] | None = None
         # The share of packets that each fault now in force swallows; 1 is a blackhole.
@@ -124,12 +129,13 @@ class Modem:
         session, self.session = self.session, None
         if session:
             session.close()
+            self.network.carry_stream(0.0, 0.0)
 
     # For the world.
 
     @property
-    def has_clear_link(self) -> bool:
-        return not self._loss_rates
+    def may_send_runs(self) -> bool:
+        return not self._loss_rates and not self.waiting
 
     def cut(self) -> None:
         """Coverage is gone, and the modem knows it."""

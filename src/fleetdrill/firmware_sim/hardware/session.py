@@ -16,6 +16,12 @@ from fleetdrill.wire.messages import LiveRun
 Values = NDArray[np.float64]
 
 
+class Late(bytes):
+    """A message that reached the broker `late_s` ago."""
+
+    late_s: float
+
+
 class Owner(Protocol):
     """The modem."""
 
@@ -32,7 +38,7 @@ class Owner(Protocol):
 class Session:
     __slots__ = (
         "_connection", "_down_free_at_s", "_down_s_per_byte", "_loop", "_loss_rates", "_modem",
-        "_one_way_s", "_up_s_per_byte", "free_at_s", "is_open", "opened_s",
+        "_one_way_s", "_up_s_per_byte", "free_at_s", "is_open", "late_s", "opened_s",
     )  # fmt: skip
 
     def __init__(self, modem: Owner, link: Link, loss_rates: list[float]) -> None:
@@ -44,6 +50,8 @@ class Session:
         self._down_free_at_s = 0.0
         self.opened_s = self.free_at_s = modem.loop.time()
         self.is_open = True
+        # How long ago what is published now was really sent.
+        self.late_s = 0.0
 
     async def open(
         self, transport: Transport, client_id: str, filters: Sequence[str], will: Will | None
@@ -67,7 +75,11 @@ class Session:
             self._modem.lose_session()
 
     def publish(self, topic: str, payload: bytes, on_puback: Callback | None = None) -> None:
-        arrives_s = self._transmit(self._loop.time(), payload)
+        now_s = self._loop.time()
+        arrives_s = self._transmit(now_s - self.late_s, payload)
+        if arrives_s < now_s:
+            payload = Late(payload)
+            payload.late_s, arrives_s = now_s - arrives_s, now_s
         self._loop.call_at(
             arrives_s, _Packet.reach_broker, _Packet(self, topic, payload, on_puback)
         )
@@ -84,9 +96,7 @@ class Session:
         """The newest message was sent at `sent_s`, and the link was idle for the earlier ones."""
         arrives_s = self._transmit(sent_s, payload)
         late_s = max(0.0, self._loop.time() - arrives_s)
-        if late_s or len(earlier):
-            payload = LiveRun(payload, earlier, stride, every_s, late_s)
-        packet = _Packet(self, topic, payload, None)
+        packet = _Packet(self, topic, LiveRun(payload, earlier, stride, every_s, late_s), None)
         self._loop.call_at(arrives_s + late_s, _Packet.reach_broker, packet)
 
     def _transmit(self, sent_s: float, payload: bytes) -> float:
