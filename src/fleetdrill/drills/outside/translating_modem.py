@@ -73,7 +73,11 @@ class TranslatingModem(Modem):
         self._synced: tuple[int, Anchor | None] | None = None
 
     def connect(
-        self, client_id: str, filters: Sequence[str] = (), will: Will | None = None
+        self,
+        client_id: str,
+        filters: Sequence[str] = (),
+        will: Will | None = None,
+        has_waited: bool = False,
     ) -> None:
         payload_format = self._payload_format
         self._receipts, self._greeted, self._synced = Receipts(), False, None
@@ -84,7 +88,9 @@ class TranslatingModem(Modem):
         if not payload_format.table.tempo:
             self._tell_firmware(OWN_TOPICS.tempo, encode(self._talk.built_in_tempo))
         super().connect(
-            payload_format.client_id(self._device), payload_format.filters(self._device)
+            payload_format.client_id(self._device),
+            payload_format.filters(self._device),
+            has_waited=has_waited,
         )
 
     def _tell_firmware(self, topic: str, payload: bytes) -> None:
