@@ -174,7 +174,8 @@ class Board:
                     last, late_by_s = self._steady_until, runs.late_by_s * (last == wake)
                 if wake < last < NEVER:
                     alert = sampler.first_alert(wake, min(last + 1, wake + LONGEST_RUN_SAMPLES))
-                    last, late_by_s = (alert, 0.0) if alert <= last else (last, late_by_s)
+                    if alert <= last:  # it goes alone and on time
+                        last, late_by_s = max(wake, alert - 1), 0.0
             wake = last if last > wake else wake
         wakes_s = sampler.time_of(wake) if wake < sampler.end else inf
         if late_by_s and wakes_s < inf:
