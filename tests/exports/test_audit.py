@@ -315,3 +315,21 @@ def test_a_power_cut_excuses_only_what_was_in_ram(tmp_path):
     assert verdicts(drilled.audit([r for r in drilled.rows if r is not sealed]), "no_loss") == (
         "fail",
     )
+
+
+def test_alarms_listed_before_the_backlog_came_decide_nothing(warm, tmp_path):
+    alarms = read_alarms(
+        write_rows(tmp_path / "none.csv", [], ("device", "raised_at")), TableOptions()
+    )
+    early = [row for row in warm.rows if seconds(row, "received_at") < BACK_S]
+    result = warm.audit(early, alarms=alarms, observed_until_s=BACK_S)
+    assert verdicts(result, "stale_alarms", "missed_alarms") == ("inconclusive",) * 2
+
+
+def test_probes_in_columns_and_in_fahrenheit(plain):
+    samples = {}
+    for row in plain.rows:
+        own = samples.setdefault((row["device"], row["time"]), {name: row[name] for name in BARE})
+        own[f"Probe {int(row['channel']) + 1} (°F)"] = float(row["value"]) * 1.8 + 32
+    columns = ("device", "time", "received_at", *(f"Probe {n} (°F)" for n in "123"))
+    assert plain.audit(list(samples.values()), columns).verdict == "pass"

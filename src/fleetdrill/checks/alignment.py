@@ -193,7 +193,7 @@ class _Device:
         if is_numbered:
             samples = np.concatenate([np.arange(end - first) for first, end, _ in self._boots])
         placed: dict[int, _Placed] = {}
-        expected_s = self.times_s
+        expected_s, may_have_clock = self.times_s, True
         for number in sorted(
             channels, key=lambda n: -np.count_nonzero(np.diff(channels[n].values))
         ):
@@ -207,10 +207,12 @@ class _Device:
                 self._tolerance,
             )
             reading, own_s = slots.fill(expected_s), expected_s
-            if strays := np.count_nonzero(reading == NO_READING):
+            if may_have_clock and (strays := np.count_nonzero(reading == NO_READING)):
                 followed_s = follow_clock(slots)
                 if np.count_nonzero((other := slots.fill(followed_s)) == NO_READING) < strays:
                     reading, own_s = other, followed_s
+                elif not placed:
+                    may_have_clock = False
             expected_s = expected_s if placed else own_s
             is_displaced = None
             if (reading == NO_READING).any():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleetdrill.checks.alignment_slots import NO_ROW, Boot, Slots, nearest
+from fleetdrill.checks.alignment_slots import NO_ROW, Boot, Side, Slots, nearest
 from fleetdrill.checks.evidence import Flags, Floats, Indices
 
 # A crystal drifts by under a tenth of a period in this many readings.
@@ -33,7 +33,15 @@ class _Clock(NamedTuple):
 
 def follow_clock(slots: Slots) -> Floats:
     """For each true reading, the time that its row states, or would state."""
-    follower = _Follower(slots)
+    # A crowd of rows was stamped as it arrived, and shows no clock.
+    times_s = slots.rows.times_s
+    near = times_s.searchsorted(times_s + slots.half_s) - times_s.searchsorted(
+        times_s - slots.half_s
+    )
+    if not (is_sparse := near <= len(slots.boots) + _LEAST).any():
+        return slots.true.times_s
+    rows = Side._make(None if column is None else column[is_sparse] for column in slots.rows)
+    follower = _Follower(slots._replace(rows=rows))
     for boot in slots.boots:
         follower.follow(boot)
     return follower.expected_s
@@ -74,7 +82,7 @@ class _Follower:
                 count = int((rows != NO_ROW).argmax()) + 1
             else:
                 # Ever longer strides through holes and wrong rows keep a bad file quick.
-                count, fruitless = min(1 + fruitless**2 // 4, len(rows)), fruitless + 1
+                count, fruitless = min(2**fruitless, len(rows)), fruitless + 1
                 stride = min(max(stride, 2 * count), _LONGEST_STRIDE)
             clock = self._accept(readings[:count], rows[:count], clock)
             at += count
@@ -126,12 +134,18 @@ class _Follower:
         if not (is_start or is_telling) or np.count_nonzero(is_stray) < least_strays:
             return None
         (seeds,) = (self._is_usable & self._slots.agree(at, np.arange(len(times_s)))).nonzero()
+        if not len(seeds):
+            return None
         # A clock that was set or reset starts a run of rows.
         follows_on = np.diff(times_s, prepend=-np.inf)[seeds] < 1.5 * boot.period_s
         off_s = np.abs(times_s[seeds] - clock.times_s(ahead[:1]))
         seeds = seeds[np.lexsort((off_s, follows_on & is_start))[:_MOST_CANDIDATES]]
         pace_s = self._pace_s(boot, is_stray)
         expected_s = times_s[seeds, None] + (ahead - at) * pace_s
+        # The first few readings rule most of them out.
+        rows, is_filled = self._slots.look_up(ahead[:8], expected_s[:, :8], self._is_usable)
+        is_likely = (is_filled & (rows == NO_ROW)).sum(axis=1) <= 1
+        seeds, expected_s = seeds[is_likely], expected_s[is_likely]
         rows, is_filled = self._slots.look_up(ahead, expected_s, self._is_usable)
         scores = (rows != NO_ROW).sum(axis=1)
         least = max(hits + (0 if is_start else 3), _LEAST, min(_CONVINCING, len(ahead) // 2))

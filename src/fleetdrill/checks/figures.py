@@ -110,6 +110,12 @@ class _Measurement:
             contract.history_within or inf
         ):
             figures.doubts["no_loss"] = f"{figures.pending:,} readings had not yet arrived"
+        is_early = evidence.observed_until_s < arrivals.taken_s.max(initial=-inf)
+        if Fact.PAGES in evidence.known and (
+            is_early or (figures.pending and evidence.observed_until_s < inf)
+        ):
+            why = "the alarms were listed before all the readings had arrived"
+            figures.doubts |= dict.fromkeys(("stale_alarms", "missed_alarms"), why)
         figures.doubts |= evidence.doubts
         return Measured(figures, self._findings, arrivals, unseen)
 

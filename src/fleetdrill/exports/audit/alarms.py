@@ -41,11 +41,13 @@ def read_alarms(path: Path, options: TableOptions) -> Alarms:
                 channel_codes, names = table.labels("channel", may_be_empty=True)
                 channels = [names[code] for code in channel_codes]
             stated_s = table.times("time")[0].tolist() if table.has("time") else [None] * len(codes)
-            raised_s = table.times("raised")[0].tolist()
+            raised_s, zone = table.times("raised")
     except NoRows:
         return Alarms(Input(path.name, None), {})
+    if zone is None:
+        table.input.notes.append("the times name no zone and are read as UTC; see --timezone")
     by_device: dict[str, list[Raised]] = {}
-    for code, raised in zip(codes, map(Raised, raised_s, channels, stated_s), strict=True):
+    for code, raised in zip(codes, map(Raised, raised_s.tolist(), channels, stated_s), strict=True):
         by_device.setdefault(devices[code], []).append(raised)
     return Alarms(table.input, by_device)
 

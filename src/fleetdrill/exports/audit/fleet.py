@@ -17,7 +17,7 @@ from fleetdrill.errors import BadInput
 from fleetdrill.exports.audit.alarms import Alarms, pages_of
 from fleetdrill.exports.audit.channels import could_hold, pair_channels
 from fleetdrill.exports.audit.device import channel_rows, within_arrival_bounds
-from fleetdrill.exports.audit.own_findings import add_load, trials_under
+from fleetdrill.exports.audit.own_findings import OutsideJudge, trials_under
 from fleetdrill.exports.contract import outage_caveat
 from fleetdrill.settings import validated
 from fleetdrill.tables.options import Needs
@@ -46,6 +46,7 @@ class Audit:
         tolerance: float | None = None,
     ) -> None:
         self._run, self._truths = run, list(truths)
+        self._is_outside = "outside" in run.scenario
         self._own_contract = validated(Contract, run.scenario.get("sla", {}), run.name)
         self._contract = contract or self._own_contract
         self._channels = {truth.group: truth.channels for truth in self._truths}
@@ -80,7 +81,9 @@ class Audit:
         members = self._members(export, notes) if export else {}
         if observed_until_s is None:
             observed_until_s = self._observed_until_s(export, members, notes) if export else inf
-        judge = Judge(contract, "drill")
+        elif export and export.received_s is not None:
+            observed_until_s = max(observed_until_s, float(export.received_s.max()))
+        judge = OutsideJudge(contract, run) if self._is_outside else Judge(contract, "drill")
         judge.slip_s = run.slip_s
         groups: dict[str, list[DeviceFigures]] = {group.name: [] for group in run.groups}
         other_quantities: set[str] = set()
@@ -195,8 +198,7 @@ class Audit:
     ) -> Result:
         run, contract = self._run, self._contract
         trials = trials_under(contract, run, self._own_contract)
-        is_outside = "outside" in run.scenario
-        caveats = [outage_caveat(judge.figures, contract)] if is_outside or not trials else []
+        caveats = [outage_caveat(judge.figures, contract)] if self._is_outside or not trials else []
         result = judge.result(
             groups,
             trials,
@@ -211,8 +213,6 @@ class Audit:
         )
         result.findings = list(map(_in_words_of_an_export, result.findings))
         result.metrics.duration_s = run.metrics.duration_s
-        if is_outside:
-            add_load(result, run, contract, judge)
         return result
 
 

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from fleetdrill.checks.clauses import RULES, Load
+from fleetdrill.checks.clauses import RULES, Figures, Load, Rule
 from fleetdrill.checks.contract import Contract
 from fleetdrill.checks.judge import Judge
 from fleetdrill.checks.result import Result, TrialResult
-from fleetdrill.checks.verdict import Clause, overall
-
-_METERED = (*Load._fields, "bytes_per_reading", "flash_writes_per_day", "flash_life_years")
+from fleetdrill.checks.verdict import Clause
 
 
 def trials_under(contract: Contract, run: Result, own: Contract) -> list[TrialResult]:
@@ -43,15 +41,16 @@ def _judged_again(clauses: Sequence[Clause], contract: Contract) -> Iterator[Cla
             yield replace(clause, verdict=verdict, limit=limit, detail=detail)
 
 
-def add_load(result: Result, run: Result, contract: Contract, audit: Judge) -> None:
+class OutsideJudge(Judge):
     """Only the devices can count the messages that they sent to an outside backend."""
-    metrics = run.metrics
-    result.metrics = replace(result.metrics, **{name: getattr(metrics, name) for name in _METERED})
-    judge = Judge(contract, "drill")
-    judge.slip_s = run.slip_s
-    load = Load._make(getattr(metrics, name) for name in Load._fields)
-    for at, clause in enumerate(result.clauses):
-        rule = RULES[clause.name]
-        if rule.of_load and rule.of_load(load) is not None:
-            result.clauses[at] = judge.measured(rule, audit.figures, load)
-    result.verdict = overall(result.clauses)
+
+    def __init__(self, contract: Contract, run: Result) -> None:
+        super().__init__(contract, "drill")
+        self.load = Load._make(getattr(run.metrics, name) for name in Load._fields)
+        self._of_the_run = Judge(contract, "drill")
+        self._of_the_run.slip_s = run.slip_s
+
+    def measured(self, rule: Rule, figures: Figures, load: Load | None = None) -> Clause:
+        if rule.of_load and load and rule.of_load(load) is not None:
+            return self._of_the_run.measured(rule, figures, load)
+        return super().measured(rule, figures, load)

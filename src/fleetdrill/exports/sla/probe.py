@@ -57,6 +57,8 @@ class ProbeSeries:
         self._member, self._rows, self._scope, self._is_listed = member, rows, scope, is_listed
         self._outages, self._start_s, self._end_s = outages, outages[0][0], outages[-1][1]
         values = None if member.values is None else member.values[rows]
+        if values is not None and np.isnan(values[:1]).any():
+            values = None  # a series of text
         self._stated = Stated(export.measured_s[rows], export.received_s[rows], values, numbering)
         self._timeline = build_timeline(self._stated, outages, scope.clock_error_s, scope.period_s)
         self._doubts = self._timeline.doubts
