@@ -61,7 +61,16 @@ def test_a_device_with_no_sync_pages_and_is_dated_by_its_arrival(bench):
 def test_a_lone_old_reading_gives_a_notice_and_no_page(bench):
     bench.send(*warm([0]), at_s=3600)
     (event,) = bench.events()
-    assert (event.kind, event.details["age_s"], bench.pages) == ("old_reading", 3600, [])
+    assert (event.kind, event.details["age_s"], bench.pages) == ("old_reading", 3600.1, [])
+
+
+@pytest.mark.parametrize("was_heard", [False, True])
+def test_a_reading_that_may_be_just_too_old_leaves_the_page_to_the_next(bench, was_heard):
+    if was_heard:
+        bench.stream([live(0, [5.0])])
+    bench.send(live(4, WARM, since=4, anchor=sync(7, 0.09)), at_s=120.04)
+    bench.send(live(8, WARM, since=4, anchor=sync(7, 0.09)), at_s=120.3)
+    assert [page.sample for page in bench.pages] == [8]
 
 
 def test_a_counter_that_outruns_its_arrivals_vouches_for_no_old_reading(bench):

@@ -50,23 +50,28 @@ class Freshness:
             age_s, self._in_step_from = claimed_s if claimed_s > 0 else 0.0, None
         else:
             age_s = self._age_by_counter_s(apart_s, slip_s)
-            if age_s is None and claimed_s <= self._fresh_within_s:
+            # A sync with a wider error than this could never show a reading to be fresh.
+            half_s = self._fresh_within_s / 2
+            doubt_s = error_s if error_s <= half_s else 0.0
+            if age_s is None and claimed_s + doubt_s <= self._fresh_within_s:
                 age_s = 0.0
+            if age_s is not None and anchor and abs(claimed_s - age_s) <= half_s:
+                age_s = max(age_s, claimed_s + doubt_s)
             is_late = age_s is None or age_s > self._fresh_within_s
             if not (is_late and 0 < apart_s <= max(_MOST_APART_S, live.period_ms / 500)):
                 self._in_step_from = None
             if is_late and since_sync_s >= 0 and self._is_in_step(mono_s, arrived_s, age_s):
                 age_s, self._in_step_from = 0.0, None
             if age_s is not None:
-                # A sample from before the sync was already that old when it was sent.
-                age_s = max(age_s, -since_sync_s, 0.0)
+                # A sample from before the sync waited for it, and then crossed the link.
+                age_s = max(age_s, 3 * doubt_s - since_sync_s if since_sync_s < 0 else 0.0)
         self._boot, self._mono_s, self._arrived_s = boot, mono_s, arrived_s
         self._age_s, self._apart_s, self._slip_s = age_s, max(apart_s, 0.0), slip_s
         if age_s is None or not anchor:
             self.ahead_s = None
         else:
             self.ahead_s = age_s - claimed_s if abs(age_s - claimed_s) > error_s else 0.0
-        return claimed_s if age_s is None else age_s
+        return claimed_s + error_s if age_s is None else age_s
 
     def _age_by_counter_s(self, apart_s: float, slip_s: float) -> float | None:
         """Going by the last message. None if the counter has run ahead of time itself."""

@@ -76,8 +76,9 @@ class Inbox:
     def take(self, most_messages: float, most_readings: float) -> tuple[Batch, int, int]:
         """The next batch, with its count of messages and of readings."""
         batch, self.open_batch, self.opened_at_s = self.open_batch, Batch(), inf
-        messages = len(batch.live)
-        readings = sum([len(row[5]) for _, _, row in batch.live]) >> 3
+        # Runs are not counted: a drill models steady streams as a standing load.
+        sizes_bytes = [len(row[5]) for _, _, row in batch.live if not row[6]]
+        messages, readings = len(sizes_bytes), sum(sizes_bytes) >> 3
         # However much live data there is, history gets a share.
         most_messages = max(ceil(min(most_messages, _NO_LIMIT)), messages + 1)
         most_readings = max(ceil(min(most_readings, _NO_LIMIT)), readings + 1)
