@@ -11,6 +11,7 @@ _MODULES = {
     "postgres": ("psycopg",),
     "redis": ("redis",),
     "service": ("prometheus_client",),
+    "firmware": ("wasmtime", "ziglang"),
 }
 
 

@@ -1,0 +1,1 @@
+"""The user's own firmware, compiled to WebAssembly and run on the board."""
