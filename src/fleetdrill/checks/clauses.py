@@ -45,6 +45,8 @@ class Rule:
     is_essential: bool = False
     # It is listed only if the contract sets it.
     is_optional: bool = False
+    # It is listed only where this holds of the devices, as for one kind of firmware.
+    applies_to: Callable[[Figures], bool] = lambda _: True
     # It is about the device alone, whatever the backend does.
     is_of_device: bool = False
     # How far its figure can be off, given the figure and how late the emulator was.

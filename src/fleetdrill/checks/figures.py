@@ -60,6 +60,9 @@ class DeviceFigures(Struct, gc=False):
     flash_life_years: float | None = None
     dead_buffer: bool = False
     data_bytes_per_month: float = 0.0
+    # Of compiled firmware: how often it crashed or hung, and when and where it first did.
+    crashes: int | None = None
+    first_crash: str = ""
 
 
 class Measured(NamedTuple):

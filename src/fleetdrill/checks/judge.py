@@ -51,6 +51,7 @@ class Judge:
         return [
             self._settled(rule, self.measured(rule, figures, load), by_name[rule.name])
             for rule in RULES.values()
+            if rule.applies_to(figures)
             if not rule.is_optional
             or (
                 rule.limit(self._contract) is not None

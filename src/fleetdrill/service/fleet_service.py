@@ -96,6 +96,8 @@ async def _live(
 ) -> StoppedFleet:
     loop = asyncio.get_running_loop()
     assert isinstance(loop, DrillLoop)
+    if any(group.firmware.binary for group in scenario.all_groups):
+        raise BadInput("firmware.binary: compiled firmware runs only in a drill")
     signalled, plan = on_stop_signal(), Plan(scenario)
     start_s = time.time() - site.backlog_s
     # From a fixed seed, a new flash would draw an old generation and be taken for a replay.

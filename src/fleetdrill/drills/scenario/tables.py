@@ -122,6 +122,21 @@ class Fleet(Table):
         return ({0: self.trace} if self.trace else {}) | own
 
 
+def _c_string(text: str) -> str:
+    if not text or "\0" in text:
+        raise ValueError("should be text that is not empty, with no NUL in it")
+    return text
+
+
+def _setting(value: Any) -> Any:
+    if not isinstance(value, str | int | float):
+        raise ValueError("should be text, a number, true or false")
+    return value and _c_string(value) if isinstance(value, str) else value
+
+
+CString = Annotated[str, AfterValidator(_c_string)]
+
+
 class Firmware(Table):
     queue: Literal["split", "single"] = "split"
     encoding: Literal["blocks", "json"] = "blocks"
@@ -138,6 +153,9 @@ class Firmware(Table):
     readings_per_message: Positive | None = None
     keepalive: Period = 60.0
     max_age: Annotated[Duration, _between(1, 10_000 * DAY_S)] | None = None
+    # A compiled firmware, which reads the keys above and its own `settings` as it likes.
+    binary: str | None = None
+    settings: dict[CString, Annotated[Any, AfterValidator(_setting)]] | None = None
 
 
 class Group(Fleet):
@@ -148,6 +166,7 @@ class Group(Fleet):
 
 
 class BackendTable(Table):
+    kind: Literal["fleetdrill", "recorder"] = "fleetdrill"
     tempo: OrOff[Annotated[Number, Field(ge=0)]] = 10.0
     tempo_busy: Annotated[Number, Field(ge=0)] = 1.0
     messages_per_s: Rate = 2200.0
@@ -202,6 +221,12 @@ class Scenario(Table):
         """The groups, or the whole fleet as one."""
         whole = {**vars(self.fleet), "name": "fleet", "firmware": self.firmware}
         return self.groups or [Group.model_construct(**whole)]
+
+    @property
+    def files(self) -> list[str]:
+        """The traces and the compiled firmware that it names, relative to its own folder."""
+        named = (f for g in self.all_groups for f in (*g.traces.values(), g.firmware.binary))
+        return list(dict.fromkeys(filter(None, named)))
 
     @property
     def device_count(self) -> int:

@@ -1,13 +1,16 @@
 """Building a scenario's devices."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
+from fleetdrill.checks.result import TrialResult
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Group, Scenario
 from fleetdrill.drills.world.cloud import Cloud, Line
 from fleetdrill.drills.world.designs import FirmwareOf, default_firmware
+from fleetdrill.drills.world.receiver import NewReceiver
 from fleetdrill.drills.world.signals import Replays, signals_of
 from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
@@ -25,6 +28,10 @@ class Parts:
 
     replays: Replays = field(default_factory=dict)
     firmware_of: FirmwareOf = default_firmware
+    # In place of our backend.
+    new_receiver: NewReceiver | None = None
+    # Called with each trial's result and its devices.
+    on_trial: Callable[[TrialResult, Sequence[Device]], object] = lambda *_: None
 
 
 class _WorstLuck(Random):

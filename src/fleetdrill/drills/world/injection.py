@@ -43,6 +43,8 @@ class Injector:
         self.on_return: Callable[[Hit], object] = _nothing
         # Called when a fault begins to wait for its moment. What it returns is called at the end.
         self.on_waiting: Callable[[], Action] = lambda: _nothing
+        # For a receiver that knows a drain by other means than our topics.
+        self.when_draining: Callable[[Device, Action], object] = _nothing
         self.waiting = 0
         self.over_s = 0.0
         for hit in plan.hits:
@@ -122,6 +124,7 @@ class Injector:
                 device.on_torn_write = strike
             else:
                 device.modem.on_publish = count_history
+                self.when_draining(device, strike)
 
         loop.call_at(hit.start_s, arm)
         others = (h for h in self._plan.hits_on(hit.device) if isinstance(h.fault, faults.Outage))
