@@ -224,6 +224,17 @@ _TABLE = (
         if_untested="no excursion was seen",
     ),
     Rule(
+        name="no_crash",
+        promise="The firmware never crashes or hangs",
+        terms="A device's firmware never crashes, and never trips its watchdog.",
+        limit=lambda _: 0,
+        unit="count",
+        of_device=lambda device: device.crashes,
+        applies_to=lambda figures: any(device.crashes is not None for device in figures),
+        is_of_device=True,
+        detail=lambda figures, _: max(figures, key=lambda d: d.crashes or 0).first_crash,
+    ),
+    Rule(
         name="peak_messages_per_s",
         promise="The message rate stays under its limit",
         terms="In its busiest minute the fleet sends at most {peak_messages_per_s} messages a "

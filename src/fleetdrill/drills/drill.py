@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fleetdrill.backend.ledger import StoreError
@@ -12,17 +11,19 @@ from fleetdrill.backend.urls import create_store, lasting_url
 from fleetdrill.checks import run_folder
 from fleetdrill.checks.result import Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth, TruthWriter
+from fleetdrill.drills.judging.device_files import DeviceFiles
 from fleetdrill.drills.judging.evidence import has_arrived
 from fleetdrill.drills.judging.judge import DrillJudge, OnTruth, notes_on
+from fleetdrill.drills.parts import prepared
 from fleetdrill.drills.plugins import Plugins
 from fleetdrill.drills.scenario.faults import BackendRestore, BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.trials.playing import NO_TRIALS, Trials, worst_wear
-from fleetdrill.drills.world.designs import FirmwareOf, default_firmware
+from fleetdrill.drills.world.designs import FirmwareOf
 from fleetdrill.drills.world.fleet import Parts
 from fleetdrill.drills.world.network import Route
-from fleetdrill.drills.world.signals import load_replays, notes_on_replays
+from fleetdrill.drills.world.signals import notes_on_replays
 from fleetdrill.drills.world.simulation import Setup, World, fleet_settings, new_run_id, simulate
 from fleetdrill.errors import BadInput
 
@@ -57,21 +58,31 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
     options = options or Options()
     if options.program:
         return _drill_a_program(source, options.program, options)
-    scenario, plugins = source.scenario(), options.plugins or Plugins()
+    plugins = options.plugins or Plugins()
+    scenario, parts = prepared(source, plugins)
     _refuse_what_cannot_run(scenario, options)
-    firmware_of = options.firmware_of or partial(default_firmware, policy=plugins.drain_policy)
-    parts = Parts(load_replays(scenario, source.folder), firmware_of)
-    drill = _drill_our_backend if scenario.outside is None else _drill_their_backend
+    files = DeviceFiles(options.folder, scenario.start.timestamp())
+    firmware_of = options.firmware_of or parts.firmware_of
+    parts = replace(parts, firmware_of=firmware_of, on_trial=files.add_trial)
     with _keeping_the_truth(options) as on_truth:
-        outcome = drill(source, options, parts, on_truth)
-    outcome.result.notes += [*notes_on_replays(parts.replays), *plugins.notes]
+        if _is_of_their_backend(scenario):
+            outcome = _drill_their_backend(source, options, parts, on_truth)
+        else:
+            outcome = _drill_our_receiver(source.name, scenario, options, parts, on_truth, files)
+    outcome.result.notes += [*notes_on_replays(parts.replays), *plugins.notes, *files.notes]
     return outcome
 
 
-def _drill_our_backend(
-    source: Source, options: Options, parts: Parts, on_truth: OnTruth
+def _is_of_their_backend(scenario: Scenario) -> bool:
+    return scenario.outside is not None and scenario.backend.kind != "recorder"
+
+
+def _drill_our_receiver(
+    name: str, scenario: Scenario, options: Options, parts: Parts, on_truth: OnTruth, files: DeviceFiles
 ) -> Outcome:
-    scenario = source.scenario()
+    """Our backend, or the recorder, which needs no broker."""
+    if parts.new_receiver:
+        options = replace(options, route=Route())
     setup = Setup(
         options.route, parts, options.on_world, options.queue_url, options.makes_runs,
         has_arrived=has_arrived,
@@ -80,15 +91,18 @@ def _drill_our_backend(
         world, ending = simulate(scenario, store, setup)
         judge = DrillJudge(world, ending)
         judge.read_store(store, on_truth)
+        notes = notes_on(world, store, options.route)
+        own = (judge.clauses(figures) for figures in (judge.figures, *judge.groups.values()))
+        files.add("drill", (clause for clauses in own for clause in clauses), world.devices)
         outcome = judge.outcome(
             *_trials(world, parts, options),
-            name=source.name,
+            name=name,
             run_id=store.fleet,
             transport=options.route.name,
-            notes=notes_on(world, store, options.route),
+            notes=notes,
             store=options.store_url and lasting_url(options.store_url),
         )
-        if options.folder and not options.store_url:
+        if options.folder and not options.store_url and not parts.new_receiver:
             store.backup(options.folder / run_folder.STORE).close()
     return outcome
 
@@ -151,13 +165,16 @@ def _keeping_the_truth(options: Options) -> Iterator[OnTruth]:
         yield keep
 
 
-def _refuse_options(is_outside: bool, options: Options) -> None:
-    if not is_outside:
-        if options.plugins and options.plugins.encoder:
+def _refuse_options(scenario: Scenario, options: Options) -> None:
+    route = options.route
+    if scenario.backend.kind == "recorder":
+        if route.broker or route.real_time or options.store_url or options.queue_url:
             raise BadInput(
-                "our backend cannot read a plugin's encoding; "
-                "describe your own backend in an [outside] table"
+                "the recorder runs in memory, without --broker, --real-time, --store or --queue; "
+                'to drill your own backend, leave out backend.kind = "recorder"'
             )
+    elif scenario.outside is None:
+        return
     elif options.route.virtual or not options.route.broker:
         raise BadInput("a scenario with [outside] needs your broker: run it with --broker URL")
     elif options.store_url or options.queue_url:
@@ -165,7 +182,9 @@ def _refuse_options(is_outside: bool, options: Options) -> None:
 
 
 def _refuse_what_cannot_run(scenario: Scenario, options: Options) -> None:
-    _refuse_options(scenario.outside is not None, options)
+    _refuse_options(scenario, options)
+    if scenario.backend.kind == "recorder":
+        return
     # An outside drill has its own, longer list.
     for number, fault in enumerate(scenario.faults if scenario.outside is None else ()):
         if isinstance(fault, BrokerRestart) and options.route.broker:

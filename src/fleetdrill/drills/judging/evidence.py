@@ -5,6 +5,7 @@ from math import inf
 from typing import Protocol
 
 from fleetdrill.backend.readings import DeviceHistory, device_history
+from fleetdrill.backend.store import Store
 from fleetdrill.checks.evidence import Alarm, Evidence, Fact, Rows, Span
 from fleetdrill.checks.figures import measure
 from fleetdrill.checks.truth import BootTruth, DeviceTruth
@@ -111,13 +112,33 @@ def _ask_for_notes(device: Device, truth: DeviceTruth, rows: Sequence[Rows]) -> 
             truth.boots[at].notes = notes
 
 
+def received(
+    world: World, store: Store, index: int, truth: DeviceTruth
+) -> tuple[Evidence, DeviceHistory]:
+    """By what the drill's receiver holds now: our backend, or the one in its place."""
+    if world.receiver:
+        evidence, history = world.receiver.evidence(truth)
+        _ask_for_notes(world.devices[index], truth, [series.rows for series in evidence.series])
+        for series, boot in zip(evidence.series, truth.boots, strict=True):
+            series.notes = boot.notes
+        return evidence, history
+    history = device_history(store.ledgers(truth.device), store.settings)
+    return evidence_of(world, index, truth, history, OF_OUR_BACKEND), history
+
+
 def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bool:
-    """Whether our backend, in a drill under way, holds all that it is owed from before then."""
-    store, device = world.service.store, world.devices[index]
-    truth = truth_of(world, index, world.loop.time())
-    history = device_history(store.ledgers(device.id), store.settings)
-    evidence = evidence_of(world, index, truth, history, OF_OUR_BACKEND)
-    measured, start_s = measure(evidence, world.scenario.sla), world.scenario.start.timestamp()
-    taken_s, whole_s = measured.arrivals.taken_s, measured.arrivals.whole_s
-    is_whole = bool((whole_s[: taken_s.searchsorted(start_s + before_s)] < inf).all())
-    return is_whole and not (and_live and measured.unseen and measured.unseen[-1][1] == inf)
+    """Whether the receiver, in a drill under way, holds all that it is owed from before then."""
+    scenario, now_s = world.scenario, world.loop.time()
+    if not world.devices[index].boots:
+        return False
+    evidence, _ = received(world, world.service.store, index, truth_of(world, index, now_s))
+    measured, start_s = measure(evidence, scenario.sla), scenario.start.timestamp()
+    (taken_s, _, whole_s, _), figures = measured.arrivals, measured.figures
+    is_missing = whole_s[: taken_s.searchsorted(start_s + before_s)] == inf
+    if (overdue_s := now_s - scenario.longest_wait_s) > world.injector.over_s:
+        return not is_missing[taken_s.searchsorted(start_s + overdue_s) :].any()
+    # A backlog that has yet to come looks like a loss to the power cut that followed it.
+    allowed_s = scenario.sla.power_cut_loss or 0.0
+    is_excused = (figures.power_cut_loss_s or 0) <= allowed_s and not figures.alarm_readings_lost
+    is_unseen = and_live and measured.unseen and measured.unseen[-1][1] == inf
+    return is_excused and not is_missing.any() and not is_unseen

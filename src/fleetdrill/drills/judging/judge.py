@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from fleetdrill.backend.readings import DeviceHistory, device_history
+from fleetdrill.backend.readings import DeviceHistory
 from fleetdrill.backend.store import Store
 from fleetdrill.checks.clauses import Figures
 from fleetdrill.checks.contract import Contract
@@ -11,7 +11,8 @@ from fleetdrill.checks.evidence import Evidence
 from fleetdrill.checks.judge import Judge
 from fleetdrill.checks.result import Details, Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.drills.judging.evidence import OF_OUR_BACKEND, evidence_of, truth_of
+from fleetdrill.drills.judging.device_files import clock_time, console_of
+from fleetdrill.drills.judging.evidence import received, truth_of
 from fleetdrill.drills.judging.meters import read_meters
 from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
 from fleetdrill.drills.scenario.plan import members
@@ -36,13 +37,16 @@ class DrillJudge(Judge):
     def add_device(self, index: int, evidence: Evidence, history: DeviceHistory) -> None:
         measured = self.add(evidence)
         read_meters(measured.figures, self._world, self._ending, index, history)
+        if console_of(device := self._world.devices[index]):
+            measured.figures.crashes = len(device.crashes)
+            for crash in device.crashes[:1]:
+                measured.figures.first_crash = f"first at {clock_time(crash.at_s)}: {crash}"
         self._timeline.add(measured, len(evidence.series[0].channels))
 
     def read_store(self, store: Store, on_truth: OnTruth = lambda _: None) -> None:
-        for index, device in enumerate(self._world.devices):
+        for index in range(len(self._world.devices)):
             truth = truth_of(self._world, index, self._world.cut_off_s)
-            history = device_history(store.ledgers(device.id), store.settings)
-            evidence = evidence_of(self._world, index, truth, history, OF_OUR_BACKEND)
+            evidence, history = received(self._world, store, index, truth)
             on_truth(truth)
             self.add_device(index, evidence, history)
 
@@ -81,6 +85,8 @@ def notes_on(world: World, store: Store, route: Route) -> list[str]:
         f"{backend.readings_per_s:,g} readings/s) were modelled.",
         *_real_capacity(world, store, route),
     ]
+    if world.receiver:
+        notes = ["The links were modelled.", *world.receiver.notes()]
     if not route.virtual and not route.runs_at_true_speed:
         notes.append(
             "The clock jumped, so the broker's own timers and rate limits were not tested."

@@ -48,9 +48,9 @@ async def wait_until(
         await asyncio.sleep(min(next_look_s(loop.time()), deadline_s + 1e-6) - loop.time())
         while waiting and waiting[-1]():
             waiting.pop()
-        if not waiting and service.backend:
+        if not waiting and service.stored_until_s > -inf:
             sent_by_s = min(sent_by_s, loop.time())
-            if service.backend.oldest_arrival_s > sent_by_s - lag_allowed_s:
+            if service.stored_until_s > sent_by_s - lag_allowed_s:
                 return True
     return False
 

@@ -3,11 +3,13 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Protocol
 
 from fleetdrill.backend.backend import Backend
 from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.store import Store
+from fleetdrill.drills.world.receiver import Receiver
 
 
 class Restartable(Protocol):
@@ -19,7 +21,7 @@ class Restartable(Protocol):
 class Service:
     def __init__(
         self,
-        new_backend: Callable[[], Backend],
+        new_backend: Callable[[], Backend | Receiver],
         store: Store,
         capacity: Capacity,
         brokers: Sequence[Restartable],
@@ -38,8 +40,16 @@ class Service:
     def start_backend(self) -> None:
         self._backend_stops -= 1
         if not self._backend_stops:
-            self.backend = self._new_backend()
-            self._task = self._tasks.create_task(self.backend.run())
+            started = self._new_backend()
+            self.backend = started if isinstance(started, Backend) else None
+            self._task = self._tasks.create_task(started.run())
+
+    @property
+    def stored_until_s(self) -> float:
+        """All that arrived before then is stored. Another receiver stores at once."""
+        if self._backend_stops:
+            return -inf
+        return self.backend.oldest_arrival_s if self.backend else inf
 
     def stop_backend(self) -> None:
         """Whatever it had not committed is gone."""

@@ -38,6 +38,7 @@ from fleetdrill.drills.world.fleet import Parts, halt, line_of, start_fleet
 from fleetdrill.drills.world.injection import NOTICE_S, Injector
 from fleetdrill.drills.world.network import Network, Route, open_network
 from fleetdrill.drills.world.observer import Observer, Watch
+from fleetdrill.drills.world.receiver import Receiver
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
 from fleetdrill.drills.world.steadiness import Steadiness
@@ -70,6 +71,8 @@ class World:
     servers: Servers
     injector: Injector
     steadiness: Steadiness
+    # What stands in for our backend, if anything does.
+    receiver: Receiver | None = None
     # When the drill stopped owing readings.
     cut_off_s: float | None = None
 
@@ -165,28 +168,33 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         observer = Observer(loop, scenario.sla)
         config = _backend_config(scenario, plan, topics, setup.capacity)
+        new_receiver = setup.parts.new_receiver
+        receiver = new_receiver(network.transport, utc_s) if new_receiver else None
+        topics = receiver.topics if receiver else topics
         service = Service(
-            lambda: Backend(
-                config, network.transport, servers.storage(), utc_s, observer.listeners
-            ),
+            lambda: receiver
+            or Backend(config, network.transport, servers.storage(), utc_s, observer.listeners),
             store,
             config.capacity,
             network.brokers,
             tasks,
         )
-        cloud, runs = Cloud(network.transport, utc_s, scenario.cloud), Runs(setup.makes_runs)
+        cloud, runs = Cloud(receiver or network.transport, utc_s, scenario.cloud), Runs(setup.makes_runs)
         devices = start_fleet(scenario, plan, setup.parts, topics, cloud, runs, tasks)
         stack.callback(halt, devices)
         observer.watch(devices, plan.groups)
-        steadiness = Steadiness(
-            scenario, plan, runs, setup.route.virtual, devices, cloud, service, observer
-        )
+        if receiver:
+            receiver.fit(observer, tasks)
+        takes_runs = setup.route.virtual and not receiver
+        steadiness = Steadiness(scenario, plan, runs, takes_runs, devices, cloud, service, observer)
         injector = Injector(plan, devices, service, Random(f"{scenario.seed}/flash"))
         injector.on_return = lambda hit: steadiness.note_returns(observer.note_return(hit))
         injector.on_waiting = steadiness.hold
+        if receiver:
+            injector.when_draining = receiver.when_draining
         world = World(
             scenario, plan, loop, topics, network, cloud, service, devices, observer, servers,
-            injector, steadiness,
+            injector, steadiness, receiver,
         )  # fmt: skip
         if setup.prepare:
             setup.prepare(world)
@@ -218,16 +226,35 @@ def _backend_config(
     )
 
 
+def _sparingly(
+    has_arrived: Callable[[int, float, bool], bool], loop: DrillLoop
+) -> Callable[[int, float, bool], bool]:
+    """Each asking audits a device, so after a no it waits a fifth of the time waited so far."""
+    from_s = not_before_s = loop.time()
+
+    def ask(index: int, before_s: float, and_live: bool) -> bool:
+        nonlocal not_before_s
+        if loop.time() < not_before_s:
+            return False
+        if not (answer := has_arrived(index, before_s, and_live)):
+            not_before_s = loop.time() + (loop.time() - from_s) / 5
+        return answer
+
+    return ask
+
+
 async def _run_to_the_end(world: World, setup: Setup) -> Ending:
     scenario, loop, service, injector = world.scenario, world.loop, world.service, world.injector
     await asyncio.sleep(max(injector.over_s, scenario.at_least) - loop.time())
     while injector.waiting or loop.time() < injector.over_s:
         await asyncio.sleep(next_look_s(loop.time()) - loop.time())
 
+    has_arrived = _sparingly(partial(setup.has_arrived, world), loop)
+
     def is_back(watch: Watch) -> bool:
         if (by_its_word := has_recovered(watch, world.observer)) is not None:
             return by_its_word
-        return setup.has_arrived(world, watch.index, watch.back_s or 0.0, True)
+        return has_arrived(watch.index, watch.back_s or 0.0, True)
 
     deadline_s = max(scenario.at_least + LOOK_EVERY_S, injector.over_s + scenario.longest_wait_s)
     recoveries = [partial(is_back, watch) for watch in world.observer.watches.values()]
@@ -239,10 +266,11 @@ async def _run_to_the_end(world: World, setup: Setup) -> Ending:
     ending = Ending.now(world, [*world.observer.lags_s, (loop.time(), lag_s)])
     world.cut_off_s = ending.at_s
     endings: list[Condition] = []
+    has_arrived = _sparingly(partial(setup.has_arrived, world), loop)
     for index, device in enumerate(world.devices):
         # A firmware that offers no shutdown goes on sampling, and what follows is not judged.
         if has_sent_before(device, 0.0) is None:
-            endings.append(partial(setup.has_arrived, world, index, ending.at_s, False))
+            endings.append(partial(has_arrived, index, ending.at_s, False))
         else:
             device.shut_down()
             endings.append(drained(device))

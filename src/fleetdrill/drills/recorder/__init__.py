@@ -1,0 +1,1 @@
+"""A perfect store for any format, in place of a backend."""
