@@ -78,7 +78,12 @@ def _is_of_their_backend(scenario: Scenario) -> bool:
 
 
 def _drill_our_receiver(
-    name: str, scenario: Scenario, options: Options, parts: Parts, on_truth: OnTruth, files: DeviceFiles
+    name: str,
+    scenario: Scenario,
+    options: Options,
+    parts: Parts,
+    on_truth: OnTruth,
+    files: DeviceFiles,
 ) -> Outcome:
     """Our backend, or the recorder, which needs no broker."""
     if parts.new_receiver:
@@ -112,6 +117,8 @@ def _drill_a_program(source: Source, program: Path, options: Options) -> Outcome
 
     if options.store_url or options.queue_url or options.plugins or options.firmware_of:
         raise BadInput("--program cannot go with --store, --queue or --plugin")
+    if any(group.firmware.binary for group in source.scenario().all_groups):
+        raise BadInput("--program cannot go with firmware.binary: each is the device under test")
     with _keeping_the_truth(options) as on_truth:
         return drill_programs(
             source, program, broker=options.route.broker, real_time=options.route.real_time,

@@ -93,7 +93,9 @@ def _blaming(path: Path, about: Callable[[], str] = str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-        raise BadInput(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}{about()}") from None
+        raise BadInput(
+            f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}{about()}"
+        ) from None
 
 
 @dataclass(frozen=True)

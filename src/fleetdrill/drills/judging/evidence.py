@@ -133,7 +133,11 @@ def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bo
         return False
     evidence, _ = received(world, world.service.store, index, truth_of(world, index, now_s))
     measured, start_s = measure(evidence, scenario.sla), scenario.start.timestamp()
-    (taken_s, _, whole_s, _), figures = measured.arrivals, measured.figures
+    taken_s, whole_s, figures = (
+        measured.arrivals.taken_s,
+        measured.arrivals.whole_s,
+        measured.figures,
+    )
     is_missing = whole_s[: taken_s.searchsorted(start_s + before_s)] == inf
     if (overdue_s := now_s - scenario.longest_wait_s) > world.injector.over_s:
         return not is_missing[taken_s.searchsorted(start_s + overdue_s) :].any()

@@ -8,7 +8,14 @@ from math import inf
 from typing import Any
 
 from fleetdrill.backend.readings import DeviceHistory
-from fleetdrill.broker.transport import BrokerError, Callback, Connection, OnMessage, Transport, Will
+from fleetdrill.broker.transport import (
+    BrokerError,
+    Callback,
+    Connection,
+    OnMessage,
+    Transport,
+    Will,
+)
 from fleetdrill.checks.evidence import Evidence
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.drills.outside.payload_format import PayloadFormat

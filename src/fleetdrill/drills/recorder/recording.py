@@ -30,7 +30,8 @@ class Recording:
 
     def add(self, readings: Iterable[Reading], now_s: float) -> None:
         """A reading with no time of its own is stamped as it arrives."""
-        numbers, rows = self._numbers, []
+        numbers = self._numbers
+        rows: list[float] = []
         for channel, time_ms, value in readings:
             number = numbers[channel] if channel in numbers else self._stray(channel)
             rows += number, now_s * 1000 if time_ms is None else time_ms, value, now_s

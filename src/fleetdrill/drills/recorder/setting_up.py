@@ -27,14 +27,18 @@ def adapt_to_recorder(
     payload_format = PayloadFormat(table, _RUN_ID, plugins.encoder)
     if all(group.firmware.binary for group in scenario.all_groups):
         return scenario, payload_format
-    adapted = adapt_scenario(scenario.model_copy(update={"backend": BackendTable()}), payload_format)
+    adapted = adapt_scenario(
+        scenario.model_copy(update={"backend": BackendTable()}), payload_format
+    )
     return adapted.model_copy(update={"backend": scenario.backend}), payload_format
 
 
 def _refuse_a_backend(scenario: Scenario) -> None:
     for number, fault in enumerate(scenario.faults):
         if isinstance(fault, BackendRestore | BackendSlow):
-            raise BadInput(f"faults.{number}: the recorder is a perfect store, with no {fault.kind}")
+            raise BadInput(
+                f"faults.{number}: the recorder is a perfect store, with no {fault.kind}"
+            )
     usual = BackendTable()
     for key, value in scenario.backend:
         if key not in _BACKEND_KEYS and value != getattr(usual, key):

@@ -172,14 +172,19 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         receiver = new_receiver(network.transport, utc_s) if new_receiver else None
         topics = receiver.topics if receiver else topics
         service = Service(
-            lambda: receiver
-            or Backend(config, network.transport, servers.storage(), utc_s, observer.listeners),
+            lambda: (
+                receiver
+                or Backend(config, network.transport, servers.storage(), utc_s, observer.listeners)
+            ),
             store,
             config.capacity,
             network.brokers,
             tasks,
         )
-        cloud, runs = Cloud(receiver or network.transport, utc_s, scenario.cloud), Runs(setup.makes_runs)
+        cloud, runs = (
+            Cloud(receiver or network.transport, utc_s, scenario.cloud),
+            Runs(setup.makes_runs),
+        )
         devices = start_fleet(scenario, plan, setup.parts, topics, cloud, runs, tasks)
         stack.callback(halt, devices)
         observer.watch(devices, plan.groups)
