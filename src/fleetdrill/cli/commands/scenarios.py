@@ -38,11 +38,20 @@ def init(
             metavar="NAME", help="Write a ready gateway program file, NAME.toml, instead."
         ),
     ] = None,
+    firmware: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write a logger in C, its header and a scenario instead."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a scenario file to edit."""
     from fleetdrill.cli.terminal import print_json
 
+    if firmware:
+        if file or like or program:
+            raise BadInput("--firmware cannot go with a file's name, --from or --program")
+        _write_firmware(firmware, as_json)
+        return
     if program is None:
         file, text = file or Path("scenario.toml"), _scenario_text(like)
     elif like is None:
@@ -58,6 +67,31 @@ def init(
     else:
         arguments = file if program is None else f"SCENARIO --program {file}"
         print(f"Wrote {file}. Run it with: fleetdrill run {arguments}")
+
+
+def _write_firmware(folder: Path, as_json: bool) -> None:
+    from shlex import quote
+
+    from fleetdrill.cli.terminal import print_json
+    from fleetdrill.firmware_sim.compiled.starter_files import starter_texts
+
+    texts = {folder / name: text for name, text in starter_texts().items()}
+    if taken := next((file for file in texts if file.exists()), None):
+        raise BadInput(f"{taken} is already there; name another folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot make the folder {folder}: {error.strerror}") from None
+    for file, text in texts.items():
+        _write_new(file, text)
+    if as_json:
+        print_json({"files": list(map(str, texts))})
+        return
+    source, module, scenario = (
+        quote(str(folder / name)) for name in ("logger.c", "logger.wasm", "scenario.toml")
+    )
+    print(f"Wrote {', '.join(map(str, texts))}. Build it and drill it with:")
+    print(f"  fleetdrill build {source} -o {module}\n  fleetdrill run {scenario}")
 
 
 def _scenario_text(like: str | None) -> str:

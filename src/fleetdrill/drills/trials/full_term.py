@@ -79,4 +79,6 @@ class FullTerm:
             world.loop.call_at(let_in_s, device.modem.restore)
             # A backlog that begins at the very end of a sector is erased with it, a sector early.
             last_good = max(set(range(device.flash.sectors)) - set(worn), default=0)
-            device.flash.worn.update(worn, [last_good])
+            # Only our own firmware is known to pass over a worn sector.
+            is_ours = not world.plan.groups[indices[0]].firmware.binary
+            device.flash.worn.update(worn, [last_good] * is_ours)

@@ -52,7 +52,9 @@ class TrialPlayer:
             world, ending = simulate(trial, store, replace(setup, has_arrived=has_arrived))
             judge = DrillJudge(world, ending, contract=self.scenario.sla)
             judge.read_store(store)
-        return trial_result(name, judge, judge.groups, clauses)
+        result = trial_result(name, judge, judge.groups, dict.fromkeys((*clauses, "no_crash")))
+        self.parts.on_trial(result, world.devices)
+        return result
 
 
 def trial_result(

@@ -12,6 +12,7 @@ from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.confirming import play_full_term
 from fleetdrill.drills.trials.player import TrialPlayer
+from fleetdrill.drills.trials.second_lap import play_second_lap
 from fleetdrill.drills.world.simulation import Setup, World
 
 NO_TRIALS = "no trials were played, so the contract is not vouched for"
@@ -23,13 +24,14 @@ Script = Callable[[Group, list[str]], list[Member]]
 class Trials(TrialPlayer):
     def play(self) -> list[TrialResult]:
         sla, played = self.scenario.sla, play_full_term(self)
-        if any(RULES[name].limit(sla) is not None for name in _ALARMS):
+        has_alarms = any(RULES[name].limit(sla) is not None for name in _ALARMS)
+        if has_alarms and not self.parts.new_receiver:
             script = partial(scripts.excursions, sla)
             played.append(self._play_alone("excursion trial", 3, script, _ALARMS))
         if sla.no_loss_for:
             script = partial(scripts.blackhole, sla.no_loss_for)
             played.append(self._play_alone("blackhole trial", 1, script, ["no_loss"]))
-        return played
+        return played + play_second_lap(self, played)
 
     def _play_alone(
         self, name: str, devices: int, script: Script, clauses: Collection[str]
