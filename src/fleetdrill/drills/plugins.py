@@ -51,8 +51,8 @@ def load_plugins(paths: Iterable[Path]) -> Plugins:
         module, sha256 = _run_file(path)
         names = [name for name in _ARGUMENTS if hasattr(module, name)]
         if not names:
-            known = ", ".join(f"{name}({arguments})" for name, arguments in _ARGUMENTS.items())
-            raise BadInput(f"{path} defines none of {known}")
+            known = " nor ".join(f"{name}({arguments})" for name, arguments in _ARGUMENTS.items())
+            raise BadInput(f"{path} defines neither {known}")
         for name in names:
             if name in hooks:
                 raise BadInput(f"{hooks[name].path} and {path} both define {name}")
