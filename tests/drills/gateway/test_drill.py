@@ -20,6 +20,15 @@ def bridge(name, *lines):
     return program
 
 
+def outbox(*changes):
+    """With a short keepalive, or it could take a minute to notice a blackhole's reset."""
+    program = ready_program("paho-python-tuned")
+    for old, new in (('.1", port)', '.1", port, 5)'), *changes):
+        assert old in program["files"]["paho_outbox.py"]
+        program["files"]["paho_outbox.py"] = program["files"]["paho_outbox.py"].replace(old, new)
+    return program
+
+
 def test_a_stock_bridge_keeps_a_thousand_messages(tmp_path):
     drill = drill_program(
         tmp_path, bridge("mosquitto"), scenario_table(fault("outage", lasts="30m"))
@@ -58,6 +67,12 @@ def test_pahos_queue_dies_with_it_and_its_backoff_is_not_trusted(tmp_path):
     assert "keep its queue on disk" in drill.notes
 
 
+def test_a_program_that_saves_each_second_is_not_failed_by_the_compression(tmp_path):
+    scenario = scenario_table(OUTAGE | {"lasts": "1h"}, fault("power_cut", at="1h", lasts="1m"))
+    drill = drill_program(tmp_path, bridge("mosquitto-tuned"), scenario, settle_s=1)
+    assert drill.verdicts["power_cut_loss"] == drill.verdicts["no_loss"] == "pass"
+
+
 def test_a_fault_in_mid_drain_does_not_hide_a_growing_backoff(tmp_path):
     scenario = scenario_table(OUTAGE, fault("outage", lasts="100ms", during="drain"))
     scenario["fleet"]["link"] = {"profile": "ethernet", "up": "200kbit/s"}
@@ -87,10 +102,7 @@ for line in sys.stdin:
 
 def test_an_outbox_on_disk_passes_the_trials_of_loss(tmp_path):
     scenario = scenario_table(OUTAGE, sla={"no_loss_for": "10m"})
-    program = ready_program("paho-python-tuned")
-    # Or it could take a minute to notice the blackhole's reset.
-    files = program["files"]
-    files["paho_outbox.py"] = files["paho_outbox.py"].replace('.1", port)', '.1", port, 5)')
+    program = outbox()
     drill = drill_program(tmp_path, program, scenario, trials=True, settle_s=30)
     for name in ("no_loss", "buffer_holds", "power_cut_loss", "history_within"):
         assert drill.verdicts[name] == "pass", drill.clauses[name]
@@ -103,13 +115,14 @@ def test_an_outbox_on_disk_passes_the_trials_of_loss(tmp_path):
     assert drill.verdicts["missed_alarms"] == "not_checked"
 
 
-def test_a_trial_finds_the_limit_that_the_scenario_never_reaches(tmp_path):
-    code = "client._max_queued_messages = 400\nfor line in sys.stdin: send(line)"
+def test_a_trial_finds_a_limit_and_does_not_blame_a_power_cut_for_it(tmp_path):
+    program = outbox(("VALUES (?)", "SELECT ? WHERE (SELECT count(*) FROM outbox) < 400"))
     scenario = scenario_table(fault("outage", lasts="1m"), sla={"no_loss_for": "10m"})
-    drill = drill_program(tmp_path, python_program(code), scenario, trials=True)
+    drill = drill_program(tmp_path, program, scenario, trials=True)
     assert drill.metrics.readings_lost == 0
     assert drill.verdicts["no_loss"] == drill.verdicts["buffer_holds"] == "fail"
     assert drill.clauses["no_loss"].tested_by == "10 min trial"
+    assert drill.verdicts["power_cut_loss"] == "pass"
 
 
 def test_a_backlog_that_goes_first_holds_live_data_up(tmp_path):
@@ -121,6 +134,7 @@ def test_a_backlog_that_goes_first_holds_live_data_up(tmp_path):
     drill = drill_program(tmp_path, python_program(), scenario)
     assert drill.verdicts["live_within"] == "fail"
     assert drill.clauses["live_within"].measured > 3
+    assert "send the newest first" in drill.notes or "slow to dial" in drill.notes
     assert drill.verdicts["no_loss"] == "pass"
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from fleetdrill.checks.result import Details, Outcome, TrialResult
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.drills.gateway import remarks
 from fleetdrill.drills.gateway.evidence import evidence_of
+from fleetdrill.drills.gateway.loss_patterns import queue_limits
 from fleetdrill.drills.gateway.player import Player
 from fleetdrill.drills.gateway.program import read_program
 from fleetdrill.drills.gateway.running import Run
@@ -71,8 +72,9 @@ def _judged(run: Run, name: str, on_truth: Callable[[DeviceTruth], object]) -> O
     scenario, ending = stage.scenario.model_copy(update={"start": start}), _ending(stage.players)
     judge, timeline = _judge_of(stage), TimelineBuilder(scenario, ending)
     judge.load = load_of(ending)._replace(peak_lag_s=None)
+    limits = queue_limits(run.players)
     for player in stage.players:
-        truth, evidence = evidence_of(player)
+        truth, evidence = evidence_of(player, limits)
         on_truth(truth)
         timeline.add(judge.add(evidence), len(truth.channels))
     table = scenario.as_table()
@@ -84,7 +86,7 @@ def _judged(run: Run, name: str, on_truth: Callable[[DeviceTruth], object]) -> O
             del keys["jitter"]
     result = judge.result(
         _groups(stage, judge) if scenario.groups else {},
-        [_trial_result(trial) for trial in trials],
+        [_trial_result(trial, limits) for trial in trials],
         remarks.caveats(run),
         name=name,
         run_id=run.run_id,
@@ -107,10 +109,10 @@ def _groups(stage: Stage, judge: Judge) -> Mapping[str, Figures]:
     return {name: judge.figures[at.start : at.stop] for name, at in members(stage.scenario).items()}
 
 
-def _trial_result(stage: Stage) -> TrialResult:
+def _trial_result(stage: Stage, limits: Collection[int]) -> TrialResult:
     judge = _judge_of(stage)
     for player in stage.players:
-        judge.add(_in_a_trial(player, evidence_of(player)[1]))
+        judge.add(_in_a_trial(player, evidence_of(player, limits)[1]))
     return trial_result(stage.name, judge, _groups(stage, judge), stage.clauses or ())
 
 

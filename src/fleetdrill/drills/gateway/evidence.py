@@ -1,5 +1,6 @@
 """What a copy's drill showed, as the judge takes it. A reading is known by its message's token."""
 
+from collections.abc import Collection
 from math import inf
 
 import numpy as np
@@ -17,11 +18,11 @@ from fleetdrill.wire.notes import HELD, Note
 _OF_LOSS = "no_loss", "buffer_holds", "power_cut_loss"
 
 
-def evidence_of(player: Player) -> tuple[DeviceTruth, Evidence]:
+def evidence_of(player: Player, queue_limits: Collection[int]) -> tuple[DeviceTruth, Evidence]:
     readings, group = player.readings, player.readings.group
     start_s, parts = readings.start_s, readings.messages_a_sample
     width, all_arrived_s = len(readings.steps) // parts, np.array(readings.arrived_s)
-    end, patterns = _judged_messages(player), list(loss_patterns(player))
+    end, patterns = _judged_messages(player), list(loss_patterns(player, queue_limits))
     boots: list[BootTruth] = []
     rows = []
     for stretch in readings.stretches:

@@ -77,12 +77,12 @@ class Gateway:
         self.relay.reset_connections()
         self.feed.drop()
 
-    async def prove_ready(self, canary: Callable[[], Sequence[Fed]], jitter_s: float) -> None:
+    async def prove_ready(self, canary: Callable[[], Sequence[Fed]]) -> None:
         """Feed canaries until anything arrives, which after a restart may be its backlog."""
         self.was_heard.clear()
         feeding = self.tasks.create_task(self._feed_canaries(canary, taken := asyncio.Event()))
         try:
-            async with asyncio.timeout(self.program.ready_within + jitter_s):
+            async with asyncio.timeout(self.program.ready_within):
                 await self.was_heard.wait()
                 await taken.wait()
         except TimeoutError:

@@ -11,6 +11,7 @@ from time import monotonic
 
 import numpy as np
 
+from fleetdrill.checks.evidence import Span
 from fleetdrill.drills.gateway.drain import Drain, Ending
 from fleetdrill.drills.gateway.gateway import Gateway
 from fleetdrill.drills.gateway.phases import INSTANT_S, Phase, absences_of, phases_of
@@ -26,6 +27,8 @@ _MESSAGES_AT_ONCE = 100
 # For the program to notice a fault, or to put away a reading that it has taken.
 _REACTION_S = 0.25
 _FIRST_DIAL_WAIT_S = 2.0
+# However short the hold, or a program that saves each second would seem to lose hours.
+_TRUE_SPEED_BEFORE_A_CUT_S = 4.0
 _LONGEST_IDLE_S = 15.0
 STALLED_AFTER_S = 20.0
 MOST_BEHIND_S = 60.0
@@ -107,9 +110,7 @@ class Player:
 
     async def start(self) -> None:
         self.gateway.start()
-        await self.gateway.prove_ready(
-            lambda: self.readings.canary(self.now_s), self.timing.jitter_s
-        )
+        await self.gateway.prove_ready(lambda: self.readings.canary(self.now_s))
 
     def on_arrival(self, numbers: Sequence[int], payload: bytes) -> None:
         self.gateway.was_heard.set()
@@ -219,18 +220,16 @@ class Player:
         gateway, readings = self.gateway, self.readings
         self._is_struck.clear()
         self.played.append(played := Played(phases, monotonic()))
-        real_end_s = played.real_start_s
-        for phase, following in pairwise([*phases, None]):
-            assert phase
+        for phase, following in zip(phases, [*phases[1:], None], strict=True):
             self._set_clock(phase.start_s)
             if phase.link is not gateway.relay.state or not gateway.is_running:
                 played.real_steady_s = monotonic()
             gateway.relay.set_state(phase.link)
-            real_end_s += phase.real_s
+            real_end_s = monotonic() + phase.real_s
             if phase.has_power:
                 if not gateway.is_running:
                     await self._restart_in_the_dark()
-                await self._feed_in_the_dark(phase, real_end_s, following is None)
+                await self._feed_in_the_dark(phase, real_end_s, following)
                 if not (following and following.starts_in_write):
                     await asyncio.sleep(max(0.0, self._fed_at_s + _REACTION_S - monotonic()))
             else:
@@ -254,32 +253,42 @@ class Player:
         # A program that is still starting must not be handed hours of readings.
         await _wait_for(lambda: len(gateway.relay.dials_s) > dials, _FIRST_DIAL_WAIT_S)
 
-    async def _feed_in_the_dark(self, phase: Phase, real_end_s: float, is_last: bool) -> None:
+    async def _feed_in_the_dark(
+        self, phase: Phase, real_end_s: float, following: Phase | None
+    ) -> None:
         """The last half of the real time runs at true speed, so that short timers are tested."""
-        readings, end = self.readings, self.readings.samples_before(phase.end_s)
         real_start_s = min(monotonic() + _REACTION_S * phase.is_compressed, real_end_s)
         tail_s = (real_end_s - real_start_s) / 2
-        real_s = real_start_s, real_end_s - tail_s, real_end_s
-        scenario_s = phase.start_s, phase.end_s - tail_s, phase.end_s
+        if is_killed_next := bool(following and not following.has_power):
+            tail_s = max(tail_s, min(_TRUE_SPEED_BEFORE_A_CUT_S, phase.lasts_s))
+        tail_from_s, real_tail_from_s = phase.end_s - tail_s, max(real_start_s, real_end_s - tail_s)
+        await self._feed_evenly((phase.start_s, tail_from_s), (real_start_s, real_tail_from_s))
+        if is_killed_next:
+            real_end_s = max(real_end_s, monotonic() + tail_s)
+        may_end_early = self.timing.has_worst_luck and phase.is_compressed and not following
+        await self._feed_evenly(
+            (tail_from_s, phase.end_s), (real_end_s - tail_s, real_end_s), may_end_early
+        )
+
+    async def _feed_evenly(self, span_s: Span, real_s: Span, may_end_early: bool = False) -> None:
+        """Feed the samples of a span of the scenario over a span of real time."""
+        readings, began_s, is_over = self.readings, monotonic(), False
         at_once = max(1, _MESSAGES_AT_ONCE // readings.messages_a_sample)
-        began_s, is_over = monotonic(), False
         while not is_over:
-            await asyncio.sleep(min(_LOOK_EVERY_S, real_end_s - monotonic()))
-            is_over = monotonic() >= real_end_s
-            due = readings.samples_before(float(np.interp(monotonic(), real_s, scenario_s)))
-            if is_last and phase.is_compressed and self._is_worst_moment(real_s[1], real_end_s):
-                is_over = True
-            while (wanted := (end if is_over else due) - readings.next_sample) > 0:
-                due_s = max(began_s, float(np.interp(readings.next_s, scenario_s, real_s)))
+            await asyncio.sleep(min(_LOOK_EVERY_S, real_s[1] - monotonic()))
+            is_over = monotonic() >= real_s[1] or (
+                may_end_early and self._is_worst_moment(real_s[1])
+            )
+            until_s = span_s[1] if is_over else float(np.interp(monotonic(), real_s, span_s))
+            while (wanted := readings.samples_before(until_s) - readings.next_sample) > 0:
+                due_s = max(began_s, float(np.interp(readings.next_s, span_s, real_s)))
                 # Once the last has been read by itself, all before it have been dealt with.
                 await self._feed(min(at_once, wanted - 1) or 1, monotonic() - due_s)
                 self._fed_at_s = monotonic()
 
-    def _is_worst_moment(self, not_before_s: float, real_end_s: float) -> bool:
+    def _is_worst_moment(self, real_end_s: float) -> bool:
         """Whether a dial has just failed, and the next will probably come too late."""
         now_s, since_s = monotonic(), self.played[-1].real_steady_s
-        if not self.timing.has_worst_luck or now_s < not_before_s:
-            return False
         dials_s = [dial_s for dial_s in self.gateway.relay.dials_s if dial_s > since_s]
         longest_s = max((to_s - from_s for from_s, to_s in pairwise(dials_s)), default=0.0)
         return longest_s > real_end_s - now_s > 0 and now_s - dials_s[-1] < 2 * _LOOK_EVERY_S

@@ -52,7 +52,14 @@ def notes(run: Run) -> list[str]:
         f"of them in trials. A reading counts as stored once its token reaches {upstream}. It "
         f"counts as lost once only fresh ones have come for {show_duration(run.settle_s)}."
     ]
-    said += dict.fromkeys(advice for player in players for advice in _advice(player))
+    if jitter_s := max(player.timing.jitter_s for player in players):
+        said[0] += f" That is counted after the scenario's jitter of {show_duration(jitter_s)}."
+    said += dict.fromkeys(
+        advice
+        for stage in run.stages
+        for player in stage.players
+        for advice in _advice(player, stage.clauses is None or "live_within" in stage.clauses)
+    )
     if any(player.was_killed for player in players):
         said.append(
             "A power cut was SIGKILL and a restart. Files that were not synced to disk survived "
@@ -76,24 +83,33 @@ def _had_a_blackhole(players: Sequence[Player]) -> bool:
     return any(phase.link is LinkState.BLACKHOLE for phase in phases)
 
 
-def _advice(player: Player) -> Iterator[str]:
+def _advice(player: Player, is_timed: bool) -> Iterator[str]:
     readings = player.readings
     if player.fell_behind:
         yield "Feeding fell behind: the program must go on taking readings while its link is down."
     if not player.is_settled:
         return
     for played in player.played:
-        if not played.drain:
-            continue
         if _lost_its_queue(readings, played):
-            yield "Queued messages died with the program: keep its queue on disk, or save it often."
-        back_s, fresh_s = played.phases[-1].end_s, played.drain.first_fresh_s
-        ahead_s = [at_s for at_s in readings.arrived_s if back_s <= at_s < fresh_s]
-        limit_s = player.timing.contract.live_within
-        if limit_s and ahead_s and min(ahead_s) - back_s < limit_s < max(ahead_s) - back_s:
-            yield "It sent its backlog before any fresh reading: send the newest first."
-        elif limit_s and ahead_s and min(ahead_s) - back_s > limit_s:
-            yield "It was slow to dial again: cap its backoff well under live_within."
+            yield (
+                "Queued messages died with the program: keep its queue on disk. If it is saved on "
+                "a timer, only --real-time gives the true loss."
+            )
+        if is_timed and (advice := _why_live_was_late(player, played)):
+            yield advice
+
+
+def _why_live_was_late(player: Player, played: Played) -> str | None:
+    back_s, limit_s = played.phases[-1].end_s, player.timing.contract.live_within or inf
+    if not played.drain or not limit_s < played.drain.first_fresh_s - back_s < inf:
+        return None
+    if player.redialled_after_s(played) > limit_s:
+        if played.phases[-1].link is LinkState.BLACKHOLE:
+            return "It was slow to notice a dead connection: shorten its keepalive."
+        return "It was slow to dial again: cap its backoff well under live_within."
+    if any(back_s <= at_s < back_s + limit_s for at_s in player.readings.arrived_s):
+        return "It sent its backlog before any fresh reading: send the newest first."
+    return None
 
 
 def _lost_its_queue(readings: Readings, played: Played) -> bool:
