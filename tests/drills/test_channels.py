@@ -6,7 +6,6 @@ import json
 
 import pytest
 import tomli_w
-from databases import postgres, postgres_url  # noqa: F401
 from drilling import drill, fault
 
 from fleetdrill.drills.scenario.source import Source
@@ -21,7 +20,7 @@ CHANNELS = [
 OUTAGE = fault("outage", lasts="1h")
 
 
-def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(fleetdrill, tmp_path, postgres_url):  # noqa: F811
+def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(fleetdrill, tmp_path, postgres_url):
     damp = fault("excursion", "2m", "3m", probe="humidity", value=95)
     table = {"fleet": {"devices": 3, "channels": CHANNELS}, "faults": [OUTAGE, damp]}
     (tmp_path / "shop.toml").write_text(tomli_w.dumps(table))

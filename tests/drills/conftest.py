@@ -1,0 +1,1 @@
+from databases import postgres, postgres_url  # noqa: F401
