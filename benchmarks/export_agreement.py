@@ -27,6 +27,7 @@ from fleetdrill.settings import validated
 from fleetdrill.tables.files import NoRows
 from fleetdrill.tables.options import TableOptions
 from fleetdrill.tables.readings import read_export
+from fleetdrill.units import iso_time
 
 OF_SLA = ("no_loss", "live_within", "history_within")
 OF_AUDIT = (*OF_SLA, "buffer_holds", "power_cut_loss", "timestamps")
@@ -78,10 +79,26 @@ def false_passes(drilled, truths, export, tally):
     passed = {clause.name for clause in checked.clauses if clause.verdict == "pass"}
     tally[f"drill {drilled.verdict}, sla {checked.verdict}"] += 1
     told = [msgspec.structs.replace(truth, interruptions=()) for truth in truths]
-    for clause in Audit(drilled, told).judge(export).result.clauses:
-        is_seen = clause.name in OF_SLA and clause.worst_device in listed
+    audited = Audit(drilled, told).judge(export).result
+    shown = OF_SLA if _rows_show_harm(audited, export, listed) else ("live_within",)
+    for clause in audited.clauses:
+        is_seen = clause.name in shown and clause.worst_device in listed
         if is_seen and clause.verdict == "fail" and clause.name in passed:
             yield f"passes {clause.name}, which {clause.worst_device} failed: {clause.measured}"
+
+
+def _rows_show_harm(audited, export, listed):
+    """Not if all that was lost came before its series' first row, where an export may start."""
+    firsts = {
+        member.probe: iso_time(export.measured_s[member.rows].min())
+        for member in export.members
+        if len(member.rows)
+    }
+    harm = [f for f in audited.findings if f.device in listed and f.kind != "lost_to_power_cut"]
+    return not harm or any(
+        each.kind != "missing" or each.time > firsts.get((each.device, str(each.channel)), "")
+        for each in harm
+    )
 
 
 def disagreements(seed, tally):

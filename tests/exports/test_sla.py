@@ -422,3 +422,9 @@ def test_a_message_counter_does_not_vouch_for_a_series_that_misses_beats_through
     rng = Random(0)
     rows = counted_as_sent([row for row in probe("a") if rng.random() < 0.6])
     assert judge(rows, counted=True, live_within="5m")[0].verdict == "inconclusive"
+
+
+def test_a_moment_at_a_faster_rate_is_not_doubled(judge):
+    rows = taken_at(sorted([*every(60), *every(15, END + 615, END + 660)]), lambda _: 4)
+    result, _ = judge(rows)
+    assert (result.verdict, result.metrics.readings_duplicated) == ("inconclusive", 0)

@@ -65,6 +65,12 @@ def count_beats(
         # An event changes the value, and the next beat may well repeat it.
         is_copy[extra] = np.append(False, is_unchanged)[extra]
         may_be_copy[extra] |= np.append(is_unchanged, False)[extra]
+    # Equal short steps in a row may be a moment at a faster rate.
+    is_even = np.abs(np.diff(lengths)) <= _LEAST_JITTER / 2
+    is_even &= (lengths[1:] > 2 * _LEAST_JITTER) & (lengths[1:] < 1 - JITTER)
+    is_in_burst = np.any([np.pad(is_even, (n, 2 - n)) for n in range(3)], axis=0)
+    may_be_copy |= is_copy & is_in_burst
+    is_copy &= ~is_in_burst
     is_together = np.abs(lengths[steps]) <= _LEAST_JITTER
     if is_unchanged is not None:
         is_together &= is_unchanged[steps] | (np.abs(steps_s[steps]) < 1)
