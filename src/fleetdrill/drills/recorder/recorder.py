@@ -165,9 +165,11 @@ class Recorder:
     # What it kept.
 
     def evidence(self, truth: DeviceTruth) -> tuple[Evidence, DeviceHistory]:
-        recording = self._senders[self._format.client_id(truth.device)].recording
+        sender = self._senders[self._format.client_id(truth.device)]
+        recording, boots = sender.recording, sender.watch.device.boots
+        rtc = [getattr(boot.firmware, "rtc_settings", ()) for boot in boots]
         history = DeviceHistory([], [], [], recording.payload_bytes, len(recording))
-        return recording.evidence(truth, self._scenario.sla.time_error), history
+        return recording.evidence(truth, rtc, self._scenario.sla.time_error), history
 
     def notes(self) -> list[str]:
         by = "your plugin's decode" if self._plugins.decoder else "the [outside] templates"

@@ -1,13 +1,14 @@
 """The readings that came from one device, and the evidence that they make."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fleetdrill.checks.alignment import ChannelRows, align
-from fleetdrill.checks.evidence import Evidence, Fact
+from fleetdrill.checks.evidence import Evidence, Fact, Floats
 from fleetdrill.checks.truth import DeviceTruth
+from fleetdrill.drills.recorder.rtc_stamps import RtcSettings, without_rtc_error
 from fleetdrill.drills.recorder.template_reading import Reading
 from fleetdrill.wire.channels import Channel, step_of
 
@@ -43,26 +44,34 @@ class Recording:
         self._numbers[channel] = number
         return number
 
-    def evidence(self, truth: DeviceTruth, time_limit_s: float | None) -> Evidence:
+    def evidence(
+        self, truth: DeviceTruth, rtc: Sequence[RtcSettings], time_limit_s: float | None
+    ) -> Evidence:
         numbers, stated_ms, values, arrived_s = np.array(self._rows).reshape(-1, 4).T
         channels = {}
         for number in map(int, np.unique(numbers)):
             (own,) = (numbers == number).nonzero()
             firsts = own[np.unique(stated_ms[own], return_index=True)[1]]
-            channels[number] = ChannelRows(
-                stated_ms[firsts] / 1000,
-                self._in_steps(values[firsts], number),
-                arrived_s=arrived_s[firsts],
-            )
-        rows, doubts = align(truth, channels, time_limit_s=time_limit_s)
+            times_s, kept = stated_ms[firsts] / 1000, values[firsts]
+            if number < len(self._channels):
+                kept = _in_steps(kept, self._channels[number])
+                times_s = without_rtc_error(truth, rtc, number, stated_ms[firsts], kept)
+            channels[number] = ChannelRows(times_s, kept, None, None, arrived_s[firsts], firsts)
+        aligned, doubts = align(truth, channels, time_limit_s=time_limit_s)
+        # Each row is judged on the time that it really stated.
+        rows = [
+            own
+            if own.numbers is None
+            else own._replace(stated_s=stated_ms[own.numbers] / 1000, numbers=None)
+            for own in aligned
+        ]
         doubts["live_latency"] = "the recorder cannot tell a live message from history"
         known = Fact.ARRIVALS | Fact.METERS
         return truth.evidence(rows, known, doubts=doubts, stray_channels=self._strays)
 
-    def _in_steps(self, values: np.ndarray, number: int) -> np.ndarray:
-        """A sensor gives whole steps, so a value that was rounded for sending still names one."""
-        if number >= len(self._channels):
-            return values
-        numerator, denominator = step_of(self._channels[number].step)
-        with np.errstate(over="ignore"):
-            return np.asarray(np.rint(values * denominator / numerator) * numerator / denominator)
+
+def _in_steps(values: Floats, channel: Channel) -> Floats:
+    """A sensor gives whole steps, so a value that was rounded for sending still names one."""
+    numerator, denominator = step_of(channel.step)
+    with np.errstate(over="ignore"):
+        return np.asarray(np.rint(values * denominator / numerator) * numerator / denominator)

@@ -53,7 +53,7 @@ class Build:
 class CompiledFirmware(Firmware):
     __slots__ = (
         "_board", "_build", "_flash_rewrites", "_host", "_instance", "_is_asleep",
-        "_rtc_at_boot_ms", "_steps", "_timer", "_timer_ms", "console",
+        "_steps", "_timer", "_timer_ms", "console", "rtc_settings",
     )  # fmt: skip
 
     def __init__(self, build: Build, board: Board) -> None:
@@ -64,6 +64,8 @@ class CompiledFirmware(Firmware):
         self._host = Host(board, self._instance, self.console, client_id, self._on_puback)
         self._steps = np.array([step_of(channel.step) for channel in board.channels], float).T
         self._flash_rewrites = -1
+        # From a time since the boot on, what the RTC read less that time. Both are in ms.
+        self.rtc_settings: list[tuple[int, int]] = []
         self._timer: TimerHandle | None = None
         self._timer_ms = NEVER_MS
         # A reboot after a crash in its sleep is in the past too.
@@ -78,8 +80,8 @@ class CompiledFirmware(Firmware):
     def on_boot(self) -> None:
         board, shared, counter = self._board, self._instance.shared, self._board.counter
         ran_ms = round((board.now_s() - counter.started_s) * counter.ms_per_s)
-        self._rtc_at_boot_ms = board.rtc.read_ms() - ran_ms
-        ANSWER.pack_into(shared, ANSWER_AT, 0, NEVER_MS, self._rtc_at_boot_ms, 0, 0)
+        self.rtc_settings.append((0, board.rtc.read_ms() - ran_ms))
+        ANSWER.pack_into(shared, ANSWER_AT, 0, NEVER_MS, self.rtc_settings[0][1], 0, 0)
         interface.HARDWARE.pack_into(
             shared,
             interface.HARDWARE_AT,
@@ -181,9 +183,10 @@ class CompiledFirmware(Firmware):
             raise Crashed(host.now_s, str(halted)) from None
         finally:
             self._flash_rewrites = flash.rewrites
-            _, wake_ms, rtc_ms, _, has_more = ANSWER.unpack_from(self._instance.shared, ANSWER_AT)
-            if rtc_ms != self._rtc_at_boot_ms:
-                self._rtc_at_boot_ms = rtc_ms
+            answer = ANSWER.unpack_from(self._instance.shared, ANSWER_AT)
+            now_ms, wake_ms, rtc_ms, _, has_more = answer
+            if rtc_ms != self.rtc_settings[-1][1]:
+                self.rtc_settings.append((now_ms, rtc_ms))
                 self._board.rtc.set(rtc_ms + self._now_ms())
         return wake_ms, has_more
 
