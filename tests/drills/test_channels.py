@@ -29,7 +29,9 @@ def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(fleetdrill, tmp_
     assert json.loads(done.stdout)["metrics"]["alarms"] == 3
     export = fleetdrill("export", "run").stdout
     rows = list(csv.DictReader(io.StringIO(export)))
-    assert {(row["channel"], row["unit"]) for row in rows} == {(c["name"], c["unit"]) for c in CHANNELS}
+    assert {(row["channel"], row["unit"]) for row in rows} == {
+        (c["name"], c["unit"]) for c in CHANNELS
+    }
     report = (tmp_path / "run/report.html").read_text()
     assert all(channel["name"] in report for channel in CHANNELS)
     (tmp_path / "export.csv").write_text(export)
@@ -39,7 +41,9 @@ def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(fleetdrill, tmp_
 
 def test_each_channel_has_its_own_limits_and_an_excursion_warms_only_temperatures():
     flat = fault("excursion", "3m", "2m", probe="battery", value=2.9)
-    played = drill(OUTAGE, fault("excursion", "2m", "2m"), flat, devices=1, fleet={"channels": CHANNELS})
+    played = drill(
+        OUTAGE, fault("excursion", "2m", "2m"), flat, devices=1, fleet={"channels": CHANNELS}
+    )
     played.assert_whole()
     assert [page.channel for _, page in played.world.observer.watches["dev-000001"].pages] == [0, 3]
 

@@ -24,7 +24,11 @@ def test_a_clock_that_is_decades_ahead_after_each_power_cycle_dates_nothing_wron
 
 @pytest.mark.parametrize("offset", ["3650d", "-10m"])
 def test_one_bad_time_sync_dates_nothing_wrong_and_mutes_no_page(offset):
-    faults = OUTAGE, fault("bad_time_sync", "5h", "2m", offset=offset), fault("excursion", "5h20s", "90s")
+    faults = (
+        OUTAGE,
+        fault("bad_time_sync", "5h", "2m", offset=offset),
+        fault("excursion", "5h20s", "90s"),
+    )
     played = drill(*faults)
     played.assert_whole()
     assert (played.metrics.alarms, played.metrics.max_time_error_s < 2) == (6, True)
@@ -67,7 +71,10 @@ def test_releasing_what_was_only_sent_loses_it_in_a_blackhole():
     drill(OUTAGE, hole).assert_whole()
     played = drill(OUTAGE, hole, firmware={"release_on": "sent"})
     assert list(played.metrics.lost_by_cause) == ["released before it was stored"]
-    assert drill(OUTAGE, firmware={"release_on": "sent"}, trials=True).clauses["no_loss"].tested_by == "blackhole trial"
+    assert (
+        drill(OUTAGE, firmware={"release_on": "sent"}, trials=True).clauses["no_loss"].tested_by
+        == "blackhole trial"
+    )
 
 
 def test_a_queue_in_ram_fails_the_power_cut_clause_alone():
@@ -119,7 +126,10 @@ def test_a_cut_during_a_write_tears_a_record_and_costs_one_block():
 @pytest.mark.parametrize(("after_s", "is_torn"), [(1e-4, True), (0.1, False)])
 def test_any_cut_that_lands_inside_a_write_tears_it(after_s, is_torn):
     plain = drill(OUTAGE, devices=1)
-    sealer, sampler = plain.world.devices[0].boots[0].firmware.sealer, plain.world.devices[0].boots[0].sampler
+    sealer, sampler = (
+        plain.world.devices[0].boots[0].firmware.sealer,
+        plain.world.devices[0].boots[0].sampler,
+    )
     write_s = sampler.time_of(sealer.firsts[5] // 3 - 1)
     played = drill(OUTAGE, fault("power_cut", f"{write_s + after_s:.6f}s", "1m"), devices=1)
     assert played.world.devices[0].boots[0].ends_in_write == is_torn

@@ -9,6 +9,7 @@ from fleetdrill.backend.store import Store
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.judging.evidence import truth_of
 from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.trials.playing import NO_TRIALS
 from fleetdrill.firmware_sim.default.block_log import BlockLog
 from fleetdrill.units import iso_time
 from fleetdrill.wire.blocks import block_values, decode_block, encode_json
@@ -209,3 +210,70 @@ def test_an_excursion_that_was_not_recorded_is_missed():
     assert (played.metrics.excursions, played.metrics.alarms, played.failed) == (1, 0, set())
     played.store.db.execute("DELETE FROM spells")
     assert played.judge().failed == {"missed_alarms"}
+
+
+def test_a_page_that_comes_late_is_a_missed_alarm():
+    warm, down = fault("excursion", "2h", "1h", probe=0), fault("backend_crash", "119m", "10m")
+    played = drill(fault("outage"), warm, down, devices=1)
+    assert (played.metrics.alarms, played.failed) == (1, {"missed_alarms"})
+    assert played.clauses["missed_alarms"].detail == "1 paged too late"
+    drill(fault("outage"), warm, down | {"lasts": "90s"}, devices=1).assert_whole()
+
+
+def test_a_page_is_not_due_while_the_device_has_no_network():
+    played = drill(fault("outage", lasts="2h"), fault("excursion", "1h", "3h", probe=0), devices=1)
+    played.assert_whole()
+    assert played.metrics.alarms == 1
+
+
+def test_one_excursion_pages_once_across_a_reboot_and_a_backend_restart():
+    faults = fault("power_cut", "30m", "10s"), fault("backend_crash", "1h", "10s")
+    assert drill(fault("excursion", lasts="2h", probe=0), *faults, devices=1).metrics.alarms == 1
+
+
+def test_with_no_trials_what_nothing_tested_is_not_checked_and_the_headline_says_so():
+    result, _ = quarterly(Options(trials=False), faults=[OUTAGE])
+    unchecked = {clause.name for clause in result.clauses if clause.verdict == "not_checked"}
+    assert unchecked == {"buffer_holds", "power_cut_loss", "stale_alarms", "missed_alarms"}
+    assert result.caveats == ["4 of 8 clauses", NO_TRIALS]
+
+
+def test_a_group_that_the_faults_spare_leaves_the_fleet_inconclusive():
+    played = drill(OUTAGE | {"group": "cut"}, groups=[{"name": "cut"}, {"name": "spared"}])
+    assert [group.verdict for group in played.result.groups] == ["pass", "inconclusive"]
+    assert played.result.verdict == "inconclusive"
+    assert played.clauses["live_within"].detail.startswith("in spared, ")
+
+
+def test_a_failure_on_a_bound_says_that_no_time_was_that_wrong():
+    clause = drill(OUTAGE, sla={"time_error": "2s"}).clauses["timestamps"]
+    assert clause.verdict == "fail"
+    assert "error bound" in clause.detail
+
+
+def test_a_kept_clock_dates_a_boot_that_never_synced():
+    cuts = fault("power_cut", "1h", "5s", every="2h", times=2)
+    drill(OUTAGE, cuts, sla={"power_cut_loss": "30m"}).assert_whole()
+
+
+def test_the_data_bill_is_the_same_while_the_backend_is_down():
+    usual, down = drill(OUTAGE), drill(fault("backend_crash", lasts="24h"))
+    assert down.metrics.data_bytes_per_month == pytest.approx(
+        usual.metrics.data_bytes_per_month, rel=0.1
+    )
+
+
+def test_a_blip_that_misses_no_sample_owes_nothing_before_the_next():
+    blip = fault("outage", "10m", "1s")
+    assert drill(blip, fleet={"sample_every": "5m"}).clauses["live_within"].verdict == "pass"
+
+
+def test_a_restore_that_erases_a_return_does_not_fail_it():
+    drill(fault("outage"), fault("backend_restore", "90m", "1m")).assert_whole()
+
+
+def test_an_excursion_of_one_sample_whose_write_was_torn_is_not_missed():
+    faults = fault("excursion", "30m", "15s"), fault("power_cut", "30m", "1m", during="write")
+    played = drill(OUTAGE, *faults, devices=1)
+    played.assert_whole()
+    assert (played.metrics.excursions, played.world.devices[0].boots[0].ends_in_write) == (0, True)

@@ -19,7 +19,9 @@ def test_a_firmware_of_fifty_lines_passes_a_drill_and_is_judged_up_to_a_cut_off(
 def test_the_trials_find_that_its_queue_is_in_ram():
     source = Source("tiny", {"fleet": {"devices": 2}, "sla": {"no_loss_for": "2h"}})
     result = run_drill(source, Options(firmware_of=tiny_firmware)).result
-    failed = {clause.name: clause.tested_by for clause in result.clauses if clause.verdict == "fail"}
+    failed = {
+        clause.name: clause.tested_by for clause in result.clauses if clause.verdict == "fail"
+    }
     assert failed["power_cut_loss"] == "2 h trial"
     assert "no_loss" not in failed
 

@@ -22,7 +22,7 @@ from fleetdrill.wire.blocks import (
 )
 from fleetdrill.wire.crc import with_crc
 from fleetdrill.wire.messages import Anchor, WireError
-from fleetdrill.wire.packing import count_bounds, pack, unpack
+from fleetdrill.wire.packing import pack, unpack
 
 SPEC = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 EXAMPLE, EXAMPLE_2 = (
@@ -96,18 +96,6 @@ def test_any_values_in_blocks_of_any_lengths_come_back(data, lengths, channels):
     assert (unpack(bodies, lengths, channels) == counts).all()
     for body, first, length in zip(bodies, cuts, lengths, strict=False):
         assert (unpack_as_the_spec_says(body, length, channels) == counts[first:][:length]).all()
-
-
-@given(
-    arrays(
-        np.int16, st.tuples(st.integers(1, 70), st.integers(1, 3)), elements=st.integers(-99, 99)
-    )
-)
-def test_the_bounds_of_packed_counts_are_their_falls_and_rises(counts):
-    deltas = np.diff(counts.astype(int), axis=0)
-    expected = counts[0] + [deltas.clip(None, 0).sum(axis=0), deltas.clip(0).sum(axis=0)]
-    (body,) = pack(counts, [0, len(counts)])
-    assert (expected == np.array(count_bounds(body, *counts.shape)).T).all()
 
 
 def test_filler_changes_the_size_and_nothing_else():

@@ -95,7 +95,8 @@ def clock_points(
     syncs = _syncs(anchors, sightings)
     syncs = [each for each in syncs if each.is_possible]
     if len(syncs) > 1 and all(a.agrees(b, usual) and not b.is_ahead for a, b in pairwise(syncs)):
-        return [_point(each, 0.0, 0.0, drift) for each in syncs]
+        behind_s = _behind_s(syncs)
+        return [_point(each, 0.0, behind_s, drift) for each in syncs]
     for at, each in enumerate(syncs):
         each.agreeing = [other for other in _around(syncs, at) if each.agrees(other, usual)]
     kept = [
@@ -166,8 +167,15 @@ def _doubted_point(syncs: list[_Sync], at: int, usual: float, drift: float) -> C
     if sync.is_ahead:
         point = _point(sync, max(doubt_s, 2 * sync.lead_s + _PROMPT_S), doubt_s, drift)
         return point if sync.is_steady else point._replace(utc_s=sync.utc_s - sync.lead_s)
-    is_alone = not (sync.agreeing or sync.is_prompt)
-    return _point(sync, doubt_s, max(doubt_s, sync.live_lag_s if is_alone else 0.0), drift)
+    return _point(sync, doubt_s, max(doubt_s, _behind_s([sync, *sync.agreeing])), drift)
+
+
+def _behind_s(agreeing: Sequence[_Sync]) -> float:
+    """How far these anchors may all be behind: even their promptest live message was so late."""
+    if any(each.is_prompt for each in agreeing):
+        return 0.0
+    lag_s = min((each.live_lag_s for each in agreeing if each.live_lag_s > 0), default=0.0)
+    return lag_s and lag_s + _PROMPT_S
 
 
 def _is_in_line(syncs: list[_Sync], at: int) -> bool:

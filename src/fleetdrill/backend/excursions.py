@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, repeat
+from itertools import accumulate, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,10 @@ from numpy.typing import NDArray
 from fleetdrill.backend.ledger import ExcursionSegment
 from fleetdrill.backend.timestamps import BootClock, BootId
 from fleetdrill.wire.blocks import Block, block_values
-from fleetdrill.wire.channels import FAILED_COUNT, MAX_COUNT
 from fleetdrill.wire.excursions import Limits, apart_from_s, counts_from_s, split_excursions
 from fleetdrill.wire.messages import Live
-from fleetdrill.wire.packing import count_bounds
 
 LimitsOf = Callable[[str], Limits]
-# Unpacking one block costs as much as bounding the values of this many.
-_FEW_BLOCKS = 4
 
 
 @dataclass
@@ -58,31 +54,9 @@ def segments_in_live(live: Live, readings: list[float], limits: Limits) -> list[
     ]
 
 
-def _is_surely_in_range(block: Block, limits: Limits) -> bool:
-    if block.counts:
-        return False
-    steps = block.steps or repeat((1, block.counts_per_degree))
-    bounds = count_bounds(block.packed, block.samples, block.channels)
-    for (lowest, highest), (numerator, denominator), (low, high) in zip(
-        bounds, steps, limits.ranges, strict=False
-    ):
-        if not (
-            lowest > FAILED_COUNT
-            and highest <= MAX_COUNT
-            and low <= lowest * numerator / denominator
-            and highest * numerator / denominator <= high
-        ):
-            return False
-    return True
-
-
 def segments_in_blocks(
     devices: Sequence[str], blocks: Sequence[Block], limits_of: LimitsOf
 ) -> Iterator[tuple[str, ExcursionSegment]]:
-    if len(blocks) <= _FEW_BLOCKS and all(
-        map(_is_surely_in_range, blocks, map(limits_of, devices))
-    ):
-        return
     values = block_values(blocks)
     # Unlike min and max, these pass over a failed probe.
     extremes = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))

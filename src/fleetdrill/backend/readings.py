@@ -234,8 +234,10 @@ def _samples(boot: BootId, rows: _Rows, clock: BootClock, settings: FleetSetting
         first = key.searchsorted(key[copy])
         ours, theirs = order[copy], order[first]
         one, other = values.take(ours, axis=0), values.take(theirs, axis=0)
-        equal = ((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)
-        equal &= rows.mono_ms[ours] == rows.mono_ms[theirs]
+        equal = rows.mono_ms.take(ours) == rows.mono_ms.take(theirs)
+        if len(unlike := (one != other).ravel().nonzero()[0]):
+            both_failed = np.isnan(one.take(unlike)) & np.isnan(other.take(unlike))
+            equal[unlike[~both_failed] // width] = False
         if width > 1 and not equal.all():  # a conflict doubles a reading, not its whole sample
             return _samples(boot, _one_reading_a_row(rows), clock, settings)
         np.minimum.at(stored_at_s, first[equal], stored_at_s[copy[equal]])

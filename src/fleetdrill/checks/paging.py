@@ -32,6 +32,11 @@ def count_alarms(evidence: Evidence, contract: Contract) -> AlarmCounts:
         return AlarmCounts(stale=stale)
     times_s = np.concatenate([series.taken_s for series, _ in true])
     outside = np.concatenate([limits.outside(values) for _, values in true])
+    # No design can keep the sample that was being written when power failed.
+    ends = np.cumsum([len(series.taken_s) for series, _ in true])
+    outside[
+        [end - 1 for end, (series, _) in zip(ends, true, strict=True) if series.ends_in_write]
+    ] = False
     period_s, presences = true[0][0].period_s, evidence.presences
     excursions = missed = late = 0
     for channel, is_out in enumerate(outside.T):

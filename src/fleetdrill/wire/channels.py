@@ -33,7 +33,8 @@ def numbered_probes(count: int, low: float, high: float, step: float) -> tuple[C
     return tuple(Channel(str(number), CELSIUS, step, low, high) for number in range(count))
 
 
-def are_named(channels: Sequence[Channel]) -> bool:
+@cache
+def are_named(channels: tuple[Channel, ...]) -> bool:
     """Whether they are anything but numbered temperature probes."""
     return any((each.name, each.unit) != (str(at), CELSIUS) for at, each in enumerate(channels))
 

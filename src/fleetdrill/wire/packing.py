@@ -100,22 +100,6 @@ def unpack(bodies: Sequence[bytes], lengths: Sequence[int], channels: int) -> Co
     return np.frombuffer(b"".join(wanted), np.int16).reshape(-1, channels)
 
 
-def count_bounds(body: bytes, samples: int, channels: int) -> list[tuple[int, int]]:
-    """For each channel, its first count less all its falls, and plus all its rises."""
-    at, size, bounds = 3 * channels, plane_bytes(samples), []
-    for channel, width in enumerate(body[2 * channels : at]):
-        first = int.from_bytes(body[2 * channel : 2 * channel + 2], "little", signed=True)
-        signs = int.from_bytes(body[at : at + size]) if width else 0
-        falls, rises = signs.bit_count(), 0
-        for bit in range(width - 1):
-            plane = int.from_bytes(body[at + (bit + 1) * size : at + (bit + 2) * size])
-            falls += (plane & signs).bit_count() << bit
-            rises += (plane & ~signs).bit_count() << bit
-        bounds.append((first - falls, first + rises))
-        at += width * size
-    return bounds
-
-
 def _padded(body: bytes, samples: int, channels: int, longest: int) -> bytes:
     planes = _resized(body[3 * channels :], plane_bytes(samples), longest)
     # A block of one sample has planes of no bytes, however many its widths promise.
