@@ -100,7 +100,7 @@ def test_holes_are_counted_whatever_the_clock(seed, off_s):
     assert found == {"lost": 2 * (~kept).sum(), **mistimed}
 
 
-@pytest.mark.parametrize("sample", [AT + 1, AT + 5000, 3 * AT])
+@pytest.mark.parametrize("sample", [AT + 1, AT + 5000, 3 * AT, AT % 512, AT[::-1]])
 def test_numbers_that_are_not_the_devices_own_are_ignored(sample):
     truth = device(0, ("door",))
     assert each_finds_its_own(truth, rows_of(truth, sample=sample))

@@ -55,7 +55,7 @@ class _Placed(NamedTuple):
     """For each row, a place among all the device's samples, and whether only content gave it."""
 
     reading: Indices
-    is_displaced: Flags | None = None
+    is_displaced: Flags | None = None  # None if every row was in its place
 
 
 def align(
@@ -74,8 +74,7 @@ def align(
         for number, rows in channels.items()
         if number < len(truth.channels) and len(rows.values) and len(device.times_s)
     }
-    is_numbered = device.has_own_numbers(own)
-    placed = (is_numbered and device.by_number(own)) or device.by_clock(own, is_numbered)
+    placed = device.place(own)
     parts, displaced = [], 0
     for number, rows in channels.items():
         reading, is_displaced = placed.get(number) or _Placed(np.full(len(rows.values), NO_READING))
@@ -125,16 +124,19 @@ class _Device:
         is_inside = (boot.first <= reading) & (reading < boot.end)
         return is_inside & are_same(true, rows.values, self._tolerance)
 
-    def has_own_numbers(self, channels: Mapping[int, ChannelRows]) -> bool:
-        """A backend may number rows itself, or count from 1."""
+    def place(self, channels: Mapping[int, ChannelRows]) -> dict[int, _Placed]:
+        """A backend may number rows itself, count from 1, or let a number wrap."""
         if not channels or any(rows.sample is None for rows in channels.values()):
-            return False
-
+            return self._by_clock(channels, is_numbered=False)
         count = sum(len(rows.values) for rows in channels.values())
-        right = self._right_in_some_boot(channels)
-        return right == count or right >= max(
-            _MOSTLY * count, self._right_in_some_boot(channels, -1)
-        )
+        if (right := self._right_in_some_boot(channels)) < count:
+            placed = self._by_clock(channels, is_numbered=False)
+            has_no_strays = all(each.is_displaced is None for each in placed.values())
+            if has_no_strays or right < max(
+                _MOSTLY * count, self._right_in_some_boot(channels, -1)
+            ):
+                return placed
+        return self._by_number(channels) or self._by_clock(channels, is_numbered=True)
 
     def _right_in_some_boot(self, channels: Mapping[int, ChannelRows], shift: int = 0) -> int:
         return sum(
@@ -142,7 +144,7 @@ class _Device:
             for n, rows in channels.items()
         )
 
-    def by_number(self, channels: Mapping[int, ChannelRows]) -> dict[int, _Placed] | None:
+    def _by_number(self, channels: Mapping[int, ChannelRows]) -> dict[int, _Placed] | None:
         """None if the rows do not tell which boot each is from."""
         edges = np.array([boot[:2] for boot in self._boots])
         boot_of = self._boots_of(channels) if len(edges) > 1 else dict.fromkeys(channels, 0)
@@ -185,7 +187,7 @@ class _Device:
             return None
         return {number: boot_of[own] for number, own in places.items()}
 
-    def by_clock(
+    def _by_clock(
         self, channels: Mapping[int, ChannelRows], is_numbered: bool
     ) -> dict[int, _Placed]:
         """The channel whose values tell most shows the clock, which the others share."""
