@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -109,6 +109,8 @@ class _Stamp(msgspec.Struct):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    # With the login, which a result never keeps.
+    store_url: str | None = field(default=None, repr=False)
 
     def _read(self, name: str, shape: type[_Shape]) -> _Shape:
         try:
@@ -160,7 +162,8 @@ class RunFolder:
             raise BadInput(
                 f"{self.path} drilled a gateway program and kept no store; use `export --truth`"
             )
-        return open_store(result.store or f"sqlite:///{self.path / STORE}", result.run_id)
+        url = self.store_url or result.store or f"sqlite:///{self.path / STORE}"
+        return open_store(url, result.run_id)
 
     def truth(self, device: str | None = None) -> Iterator[DeviceTruth]:
         scenario = self.drill().scenario

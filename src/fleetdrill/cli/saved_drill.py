@@ -55,5 +55,5 @@ def drill_and_save(
         result.files, result.channels = [played, *files, *result.files], channels
         address(result, folder, title, customer)
         write_outcome(outcome, staging)
-        write_report(outcome, staging)
+        write_report(outcome, staging, options.store_url)
     return result

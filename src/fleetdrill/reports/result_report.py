@@ -25,11 +25,11 @@ _OF_THE_DRILL = (
 )
 
 
-def write_report(outcome: Outcome, folder: Path) -> None:
+def write_report(outcome: Outcome, folder: Path, store_url: str | None = None) -> None:
     """Write report.html, junit.xml and each customer's page. A run's evidence is in the folder."""
     result = outcome.result
     documents = document_names(result)
-    write_page(_page(outcome, RunFolder(folder), MOST_ROWS), folder)
+    write_page(_page(outcome, RunFolder(folder, store_url), MOST_ROWS), folder)
     for own in customer_outcomes(outcome):
         (folder / CUSTOMERS).mkdir(exist_ok=True)
         # A customer gets no JSON file to find the rest in.
