@@ -65,8 +65,8 @@ def test_a_sweep_lists_its_failures_first(search):
     options = ("--vary=firmware.jitter=0s,2h", "--seeds=1..2", "--set=sla.history_within=5m")
     _, page = search(SweepResult, "sweep", *options)
     assert page["banners"][0].split("\n")[-1] == "4 drills on 2 seeds: 2 fail, 2 pass."
-    rows = page["sections"]["All trials"]["rows"]
+    rows = page["sections"]["All attempts"]["rows"]
     assert [row[1] for row in rows] == ["FAIL", "FAIL", "PASS", "PASS"]
     drain = page["sections"]["What each setting does"]["charts"][0]
     assert len(drain["dots"]) == 2
-    assert "2 trials without a figure not drawn" in drain["caption"]
+    assert "2 attempts without a figure not drawn" in drain["caption"]

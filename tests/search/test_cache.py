@@ -6,46 +6,66 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from searching import answer, session_of, small
+from searching import answer, compute, job_of, session_of, small
 
 import fleetdrill
 from fleetdrill.errors import BadInput, CouldNotRun
-from fleetdrill.search.cache import TrialCache
-from fleetdrill.search.job import Job, compute
-from fleetdrill.search.stopping import UNBOUNDED, Bounds
+from fleetdrill.search.cache import AttemptCache
+from fleetdrill.search.job import Method
 
 
-def one_trial(cache, source, bounds=UNBOUNDED):
+def one_attempt(cache, source, bounds=None):
     runner = session_of(source, cache).runner
-    return runner.result(runner.start(source, {}, bounds)), runner.effort()
+    return runner.result(runner.start(source, {}, Method(bounds or {}))), runner.effort()
 
 
 def test_only_the_same_scenario_and_seed_is_reused(tmp_path):
-    assert not one_trial(tmp_path, small())[0].reused
-    assert one_trial(tmp_path, small({"faults.0.lasts": "180m"}))[0].reused
+    assert not one_attempt(tmp_path, small())[0].reused
+    assert one_attempt(tmp_path, small({"faults.0.lasts": "180m"}))[0].reused
     for change in ({"seed": 2}, {"faults.0.lasts": "181m"}, {"sla.live_within": "5s"}):
-        assert not one_trial(tmp_path, small(change))[0].reused
+        assert not one_attempt(tmp_path, small(change))[0].reused
 
 
-def test_a_stopped_trial_stands_in_for_no_other(tmp_path):
-    assert one_trial(tmp_path, small(), Bounds(peak_messages_per_s=0.1))[0].verdict == "stopped"
-    for bounds in (Bounds(peak_messages_per_s=100), UNBOUNDED):
-        trial, _ = one_trial(tmp_path, small(), bounds)
-        assert (trial.verdict, trial.reused) == ("fail", False)
+def test_a_stopped_attempt_stands_in_for_no_other(tmp_path):
+    assert one_attempt(tmp_path, small(), {"peak_messages_per_s": 0.1})[0].verdict == "stopped"
+    for bounds in ({"peak_messages_per_s": 100}, {}):
+        attempt, _ = one_attempt(tmp_path, small(), bounds)
+        assert (attempt.verdict, attempt.reused) == ("fail", False)
 
 
-def test_a_trace_counts_by_its_contents_and_travels_with_the_job(tmp_path):
-    trace, source = tmp_path / "t.csv", replace(small({"fleet.trace": "t.csv"}), folder=tmp_path)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"fleet.trace": "t.csv"},
+        {"fleet.channels": [{"name": "air", "trace": "t.csv"}], "groups": [{"name": "a"}]},
+    ],
+)
+def test_a_trace_counts_by_its_contents_and_travels_with_the_job(tmp_path, settings):
+    trace, source = tmp_path / "t.csv", replace(small(settings), folder=tmp_path)
     jobs = []
     for celsius in (5, 15):
         rows = (f"2026-01-01T00:{minute:02}:00Z,{celsius}.{minute % 3}" for minute in range(30))
         trace.write_text("\n".join(["time,temperature", *rows]))
-        jobs.append(Job.of(source, UNBOUNDED))
+        jobs.append(job_of(source))
     trace.unlink()
     assert jobs[0].key != jobs[1].key
     assert [compute(job).metrics.excursions for job in jobs] == [0, 8]
     with pytest.raises(BadInput, match="cannot read"):
-        Job.of(source, UNBOUNDED)
+        job_of(source)
+
+
+def test_a_plugin_and_the_modules_that_it_imports_count_and_travel(tmp_path):
+    plugin, module = tmp_path / "policy.py", tmp_path / "our_pace.py"
+    plugin.write_text("from our_pace import WAIT_S\ndrain_delay_s = lambda backlog: WAIT_S\n")
+    jobs = []
+    for wait_s in (1, 100):
+        module.write_text(f"WAIT_S = {wait_s}\n")
+        jobs.append(job_of(small(), [plugin]))
+    plugin.unlink()
+    module.unlink()
+    assert jobs[0].key != jobs[1].key
+    quick_s, slow_s = (compute(job).history_complete_s for job in jobs)
+    assert quick_s < 60 < 1200 < slow_s
 
 
 @pytest.mark.parametrize(
@@ -57,20 +77,20 @@ def test_a_trace_counts_by_its_contents_and_travels_with_the_job(tmp_path):
     ],
 )
 def test_a_damaged_entry_is_computed_again(tmp_path, damage):
-    first, _ = one_trial(tmp_path, small())
+    first, _ = one_attempt(tmp_path, small())
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    again, effort = one_trial(tmp_path, small())
+    again, effort = one_attempt(tmp_path, small())
     assert answer(again) == answer(first)
     assert (effort.damaged_in_cache, effort.computed, effort.reused) == (1, 1, 0)
-    assert one_trial(tmp_path, small())[0].reused
+    assert one_attempt(tmp_path, small())[0].reused
 
 
 def test_an_entry_under_another_name_is_not_believed(tmp_path):
-    one_trial(tmp_path, small())
+    one_attempt(tmp_path, small())
     (entry,) = tmp_path.iterdir()
     entry.rename(entry.with_stem("other"))
-    assert TrialCache(tmp_path).get("other") is None
+    assert AttemptCache(tmp_path).get("other") is None
 
 
 def test_an_edit_to_the_firmware_changes_the_key(tmp_path):
@@ -84,14 +104,14 @@ def test_an_edit_to_the_firmware_changes_the_key(tmp_path):
     before = fingerprint()
     (copy / "cli" / "commands" / "run.py").write_text("")
     assert fingerprint() == before
-    with (copy / "firmware_sim" / "pace.py").open("a") as file:
+    with (copy / "firmware_sim" / "default" / "pace.py").open("a") as file:
         file.write("SLOW_RATE_PER_S = 2.0\n")
     assert fingerprint() != before
 
 
 def test_other_code_reuses_nothing_and_a_worker_that_runs_it_refuses(monkeypatch):
-    job = Job.of(small(), UNBOUNDED)
-    monkeypatch.setattr("fleetdrill.search.job.code_fingerprint", lambda: "other")
-    assert Job.of(small(), UNBOUNDED).key != job.key
+    job = job_of(small())
+    monkeypatch.setattr("fleetdrill.search.parcel.code_fingerprint", lambda: "other")
+    assert job_of(small()).key != job.key
     with pytest.raises(CouldNotRun, match="other code"):
         compute(job)

@@ -1,9 +1,12 @@
 """Chaos finds nothing in the real code, and finds each bug that a test plants."""
 
 import json
+from contextlib import closing
 from itertools import count
+from multiprocessing import active_children
 
 import pytest
+from searching import ShuffledWorkers
 
 from fleetdrill.backend import readings
 from fleetdrill.backend.inbox import Inbox
@@ -11,6 +14,7 @@ from fleetdrill.backend.store import Store
 from fleetdrill.firmware_sim.default import ring
 from fleetdrill.firmware_sim.default.block_log import BlockLog
 from fleetdrill.search.chaos import campaign, shrinking
+from fleetdrill.search.local import LocalWorkers
 from fleetdrill.wire import blocks
 
 
@@ -96,9 +100,48 @@ def test_a_failure_is_shrunk_to_a_file_that_replays_it(monkeypatch, tmp_path):
         trusting_the_rtc(patch)
         patch.setattr(shrinking, "MOST_TRIES", 40)
         seed = next(seed for seed in range(1, 201) if campaign._try_seed(seed))
-        (failure,) = campaign.run_campaign(range(seed, seed + 1), tmp_path, workers=1).failures
+        (failure,) = campaign.run_campaign(
+            range(seed, seed + 1), tmp_path, ShuffledWorkers()
+        ).failures
         assert campaign.replay(failure.file).failures[0].invariant == failure.invariant
     shrunk = campaign.Source.find(failure.file).table
     assert len(shrunk["faults"]) < len(campaign.random_scenario(seed)["faults"])
     assert "power_cut" in {fault["kind"] for fault in shrunk["faults"]}
     assert campaign.replay(failure.file).failures == []
+
+
+def test_a_scenario_keeps_its_design_and_only_its_faults_are_drawn_and_shrunk(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(campaign, "MOST_SHRUNK", 1)
+    plugin, never = tmp_path / "never.py", "def drain_delay_s(backlog):\n    return 1e6\n"
+    plugin.write_text(never)
+    design = {"fleet": {"devices": 500, "sample_every": "5m"}, "firmware": {"in_flight": 3}}
+    fleet, out = campaign.Source("depot", design), tmp_path / "out"
+    assert campaign.run_campaign(range(1, 6), out, ShuffledWorkers(), fleet).failures == []
+    found = campaign.run_campaign(range(1, 6), out, ShuffledWorkers(), fleet, [plugin])
+    failure = found.failures[0]
+    assert failure.invariant == "history drains once faults heal"
+    shrunk = campaign.Source.find(failure.file).scenario()
+    assert (shrunk.fleet.sample_every, shrunk.firmware.in_flight) == (300, 3)
+    assert (shrunk.device_count, len(shrunk.faults)) == (1, 1)
+    assert campaign.replay(failure.file, [plugin]).failures[0].invariant == failure.invariant
+
+
+def test_a_killed_worker_changes_no_answer(tmp_path):
+    (tmp_path / "lossy.toml").write_text('fleet.sample_every = "1m"\nfirmware.storage = "ram"\n')
+    fleet, others = campaign.Source.find(str(tmp_path / "lossy.toml")), set(active_children())
+    runs = count(1)
+
+    def kill_once():
+        if next(runs) == 1:
+            (set(active_children()) - others).pop().kill()
+
+    def failures(name, workers, on_run=lambda: None):
+        found = campaign.run_campaign(range(1, 25), tmp_path / name, workers, fleet, (), on_run)
+        return [(failure.seed, failure.invariant, failure.detail) for failure in found.failures]
+
+    with pytest.MonkeyPatch.context() as patch, closing(LocalWorkers(1)) as pool:
+        patch.setattr(campaign, "MOST_SHRUNK", 0)
+        assert failures("killed", pool, kill_once) == failures("calm", ShuffledWorkers(3)) != []
+        assert pool.lost

@@ -51,7 +51,7 @@ def test_limits_and_sweep_exit_as_their_drills_do(fleetdrill):
         ("sweep small.toml", "nothing to sweep"),
         ("tune small.toml --vary firmware.jiter=0s..1m", "did you mean 'jitter'"),
         ("limits small.toml --only outage --devices 1..9", "leaves devices out"),
-        ("sweep small.toml --seeds 1,2 --cache small.toml", "cannot keep trials"),
+        ("sweep small.toml --seeds 1,2 --cache small.toml", "cannot keep attempts"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_no_result(fleetdrill, tmp_path, arguments, message):

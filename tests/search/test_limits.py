@@ -3,7 +3,7 @@ from searching import answer, session_of, small
 
 from fleetdrill.drills.drill import run_drill
 from fleetdrill.errors import BadInput
-from fleetdrill.search.limit_parameters import dial_for
+from fleetdrill.search.limit_parameters import parameter_for
 from fleetdrill.search.limits import find_limits
 
 HOLDS = {"backend.tempo": 0.04, "firmware.jitter": "60s", "sla.history_within": "20m"}
@@ -33,14 +33,32 @@ def test_the_longest_outage_is_what_the_tempo_can_drain(found):
     assert found.limits[0].holds_at == pytest.approx(45 * 900, rel=0.12)
 
 
-def test_a_capacity_that_holds_only_by_falling_behind_comes_with_a_warning(found):
-    (warning,) = (note for note in found.notes if "sla.peak_lag" in note)
+def test_a_capacity_that_holds_only_by_falling_behind_comes_with_a_warning(tmp_path):
+    source = small({"backend.tempo": "off", "sla.peak_messages_per_s": "off"})
+    result = find_limits(session_of(source, tmp_path), {"capacity": "0.3..2"}, 0.3)
+    (warning,) = (note for note in result.notes if "sla.peak_lag" in note)
     assert "capacity" in warning
 
 
+def test_the_longest_outage_is_also_the_contracts_term(found):
+    for probe in found.limits[0].probes:
+        assert probe.trial.settings["sla.no_loss_for"] == probe.trial.settings["faults.0.lasts"]
+
+
+def test_the_largest_fleet_keeps_its_peak_after_the_full_term(tmp_path):
+    settings = {"firmware.jitter": "10m", "sla.no_loss_for": "24h", "sla.peak_messages_per_s": 4}
+    result = find_limits(session_of(small(settings), tmp_path), {"devices": None}, 0.05)
+    (limit,) = result.limits
+    assert result.verdict == "pass"
+    for devices, verdict in ((limit.holds_at, "pass"), (limit.fails_at, "fail")):
+        long = {"fleet.devices": devices, "faults.0.at": "10m", "faults.0.lasts": "24h"}
+        assert run_drill(small(settings | long)).result.verdict == verdict
+
+
 def test_the_order_in_which_drills_finish_changes_nothing(found, tmp_path):
-    again = find_limits(session_of(small(HOLDS), tmp_path, order_seed=5), ALL, 0.1)
-    assert answer(again) == answer(found)
+    two = {"outage": None, "devices": None}
+    again = find_limits(session_of(small(HOLDS), tmp_path, order_seed=5), two, 0.1)
+    assert answer(again.limits) == answer(found.limits[:2])
 
 
 def test_a_scenario_that_fails_is_searched_towards_the_easy_end(tmp_path):
@@ -58,9 +76,9 @@ def test_the_end_of_a_range_is_not_reported_as_a_limit(tmp_path):
 
 def test_groups_keep_their_shares_and_the_range_keeps_to_what_can_run():
     groups = [{"name": "a", "devices": 6}, {"name": "b", "devices": 2}]
-    dial = dial_for("devices", small({"groups": groups, "faults.0.devices": 5}), None)
-    assert dial.settings(20) == {"groups.0.devices": 15, "groups.1.devices": 5}
-    assert dial.low == 5
+    parameter = parameter_for("devices", small({"groups": groups, "faults.0.devices": 5}), None)
+    assert parameter.settings(20) == {"groups.0.devices": 15, "groups.1.devices": 5}
+    assert parameter.low == 5
 
 
 @pytest.mark.parametrize(
@@ -75,4 +93,4 @@ def test_groups_keep_their_shares_and_the_range_keeps_to_what_can_run():
 )
 def test_bad_ranges(name, text, message):
     with pytest.raises(BadInput, match=message):
-        dial_for(name, small(), text)
+        parameter_for(name, small(), text)

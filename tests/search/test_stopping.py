@@ -1,8 +1,5 @@
 import pytest
-from searching import answer, small
-
-from fleetdrill.search.job import Job, compute
-from fleetdrill.search.stopping import UNBOUNDED, Bounds
+from searching import answer, job_of, small
 
 PACED = {"backend.tempo": 0.05, "backend.messages_per_s": 0.9}
 WORLDS = {
@@ -17,8 +14,8 @@ WORLDS = {
 }
 
 
-def figures(trial):
-    metrics = trial.metrics
+def figures(attempt):
+    metrics = attempt.metrics
     return {
         "peak_messages_per_s": metrics.peak_messages_per_s,
         "peak_lag": metrics.peak_lag_s,
@@ -30,13 +27,15 @@ def figures(trial):
 @pytest.mark.parametrize("world", WORLDS)
 def test_a_drill_that_just_meets_its_bounds_is_neither_stopped_nor_changed(world):
     source = small(WORLDS[world])
-    whole = compute(Job.of(source, UNBOUNDED))
-    assert answer(compute(Job.of(source, Bounds(**figures(whole))))) == answer(whole)
+    whole = job_of(source).compute()
+    assert answer(job_of(source, bounds=figures(whole)).compute()) == answer(whole)
 
 
-@pytest.mark.parametrize("clause", Bounds.__struct_fields__)
+@pytest.mark.parametrize(
+    "clause", ["peak_messages_per_s", "peak_lag", "live_within", "history_within"]
+)
 def test_a_drill_is_stopped_at_each_bound(clause):
     source = small(PACED)
-    half = figures(compute(Job.of(source, UNBOUNDED)))[clause] / 2
-    stopped = compute(Job.of(source, Bounds(**{clause: half})))
+    half = figures(job_of(source).compute())[clause] / 2
+    stopped = job_of(source, bounds={clause: half}).compute()
     assert (stopped.verdict, stopped.stopped_by, stopped.metrics) == ("stopped", clause, None)

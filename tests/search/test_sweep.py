@@ -14,11 +14,11 @@ def swept(cache, source, vary, seeds=None):
 def test_each_combination_and_seed_gives_what_a_run_gives(tmp_path):
     result = swept(tmp_path, small(), ["backend.tempo=0.03,off", "firmware.jitter=0..1m"], [4, 9])
     assert result.varied == {"backend.tempo": [0.03, "off"], "firmware.jitter": [0, "30s", "1m"]}
-    assert len({(str(trial.settings), trial.seed) for trial in result.trials}) == 12
-    for trial in result.trials[::5]:
-        run = run_drill(small(trial.settings | {"seed": trial.seed})).result
-        assert (trial.clauses, trial.metrics) == (run.clauses, run.metrics)
-    assert {trial.verdict for trial in result.trials} == {"pass", "fail"}
+    assert len({(str(attempt.settings), attempt.seed) for attempt in result.trials}) == 12
+    for attempt in result.trials[::5]:
+        run = run_drill(small(attempt.settings | {"seed": attempt.seed})).result
+        assert (attempt.clauses, attempt.metrics) == (run.clauses, run.metrics)
+    assert {attempt.verdict for attempt in result.trials} == {"pass", "fail"}
     assert result.verdict == "fail"
 
 

@@ -29,15 +29,15 @@ def on_loopback(workers):
     )
 
 
-def killing_after(trials, find_pid):
+def killing_after(attempts, find_pid):
     seen = []
 
-    def on_trial(trial):
-        seen.append(trial)
-        if len(seen) == trials:
+    def on_attempt(attempt):
+        seen.append(attempt)
+        if len(seen) == attempts:
             psutil.Process(find_pid()).kill()
 
-    return on_trial
+    return on_attempt
 
 
 def test_local_workers_give_the_same_answer_when_one_is_killed(expected, tmp_path):

@@ -5,8 +5,9 @@ from random import Random
 import msgspec
 
 from fleetdrill.drills.scenario.source import Source
-from fleetdrill.search.cache import TrialCache
-from fleetdrill.search.job import compute
+from fleetdrill.search.cache import AttemptCache
+from fleetdrill.search.job import Job, Method
+from fleetdrill.search.parcel import Parcel, PluginFiles
 from fleetdrill.search.runner import Runner
 from fleetdrill.search.session import Session
 
@@ -24,12 +25,20 @@ def small(settings=None):
     return Source("small", SMALL).with_settings(settings or {})
 
 
+def job_of(source, plugins=(), **method):
+    return Job(Parcel.of(source, PluginFiles.read(plugins)), Method(**method))
+
+
+def compute(job):
+    return job.compute()
+
+
 class ShuffledWorkers:
     """Computes in this process, and finishes jobs in an order drawn from a seed."""
 
     count, lost = 1, 0
 
-    def __init__(self, order_seed, compute_job):
+    def __init__(self, order_seed=0, compute_job=compute):
         self._rng, self._compute = Random(order_seed), compute_job
         self._waiting = []
 
@@ -41,9 +50,12 @@ class ShuffledWorkers:
         return job, self._compute(job)
 
 
-def session_of(source, cache_folder, order_seed=0, compute_job=compute, on_trial=lambda _: None):
+def session_of(
+    source, cache_folder, order_seed=0, compute_job=compute, on_attempt=lambda _: None, plugins=()
+):
     workers = ShuffledWorkers(order_seed, compute_job)
-    return Session(source, source.scenario(), Runner(TrialCache(cache_folder), workers, on_trial))
+    runner = Runner(AttemptCache(cache_folder), workers, on_attempt, PluginFiles.read(plugins))
+    return Session(source, source.scenario(), runner)
 
 
 def answer(result):

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from rich.console import RenderableType
@@ -9,8 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetdrill.cli.terminal import console, plain_table, verdict_text
-from fleetdrill.search.margins import unkept
+from fleetdrill.search.margins import long_drain_of, unkept
 from fleetdrill.search.result import (
+    Attempt,
     Effort,
     Limit,
     LimitsResult,
@@ -18,7 +20,6 @@ from fleetdrill.search.result import (
     SearchResult,
     Settings,
     SweepResult,
-    Trial,
     TuneResult,
 )
 from fleetdrill.units import show_duration, show_figure
@@ -45,17 +46,17 @@ def as_options(settings: Settings) -> str:
     return " ".join(f"--set {shlex.quote(each)}" for each in _assignments(settings))
 
 
-def _peak_and_drain(trial: Trial) -> tuple[str, str]:
+def _peak_and_drain(attempt: Attempt) -> tuple[str, str]:
     return (
-        show_figure(trial.peak_messages_per_s, "per_second"),
-        show_figure(trial.history_complete_s, "seconds"),
+        show_figure(attempt.peak_messages_per_s, "per_second"),
+        show_figure(attempt.history_complete_s, "seconds"),
     )
 
 
-def describe(trial: Trial) -> str:
-    outcome = trial.stopped_because or "peak {}, history {}".format(*_peak_and_drain(trial))
-    what = " ".join([*_assignments(trial.settings), f"seed={trial.seed}"])
-    return f"{trial.verdict:<8} {what}: {outcome}{' (reused)' if trial.reused else ''}"
+def describe(attempt: Attempt) -> str:
+    outcome = attempt.stopped_because or "peak {}, history {}".format(*_peak_and_drain(attempt))
+    what = " ".join([*_assignments(attempt.settings), f"seed={attempt.seed}"])
+    return f"{attempt.verdict:<8} {what}: {outcome}{' (reused)' if attempt.reused else ''}"
 
 
 def _margins_table(margins: Sequence[Margin]) -> Table:
@@ -68,20 +69,20 @@ def _margins_table(margins: Sequence[Margin]) -> Table:
     return table
 
 
-def _trials_table(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
+def _attempts_table(attempts: Sequence[Attempt], keys: Sequence[str]) -> Table:
     table = plain_table(*keys, "Seed", "Verdict", "Peak", "History", "Not kept")
-    for trial in trials:
+    for attempt in attempts:
         table.add_row(
-            *(_spell(trial.settings.get(key, "")) for key in keys),
-            str(trial.seed),
-            "STOPPED" if trial.verdict == "stopped" else verdict_text(trial.verdict),
-            *_peak_and_drain(trial),
-            ", ".join(unkept(trial)),
+            *(_spell(attempt.settings.get(key, "")) for key in keys),
+            str(attempt.seed),
+            "STOPPED" if attempt.verdict == "stopped" else verdict_text(attempt.verdict),
+            *_peak_and_drain(attempt),
+            ", ".join(unkept(attempt)),
         )
     return table
 
 
-def _winner(result: TuneResult, winner: Trial) -> list[RenderableType]:
+def _winner(result: TuneResult, winner: Attempt) -> list[RenderableType]:
     confirmation, (peak, drain) = result.confirmations[-1], _peak_and_drain(winner)
     figures = f"History is whole in {drain}, with a peak of {peak}."
     if result.physical_limit_s and winner.history_complete_s:
@@ -90,13 +91,13 @@ def _winner(result: TuneResult, winner: Trial) -> list[RenderableType]:
             f" That is {times:,.2f} times the {show_duration(result.physical_limit_s)} "
             "that the load limits allow."
         )
-    seeds = ", ".join(str(trial.seed) for trial in confirmation.fresh_seeds)
+    seeds = ", ".join(str(attempt.seed) for attempt in confirmation.fresh_seeds)
     lines: list[RenderableType] = [as_options(winner.settings), "", figures]
     lines.append(f"Confirmed on seeds {seeds}, which the search did not see.")
-    if long := confirmation.long_outage:
+    if (long := confirmation.long_outage) and long_drain_of(long) < inf:
         lines.append(
             f"With the whole fleet dark for {result.scenario['sla']['no_loss_for']}, "
-            f"history is whole in {_peak_and_drain(long)[1]}."
+            f"history is whole in {show_duration(long_drain_of(long))}."
         )
     return [*lines, "", _margins_table(result.margins)]
 
@@ -114,7 +115,7 @@ def _tune(result: TuneResult) -> list[RenderableType]:
         ]
     if result.trade_off:
         keys = list(result.trade_off[0].settings)
-        lines += ["", "Peak against drain time:", _trials_table(result.trade_off, keys)]
+        lines += ["", "Peak against drain time:", _attempts_table(result.trade_off, keys)]
     rejections = [
         f"Passed over {' '.join(_assignments(each.settings))}: {each.rejected_because}."
         for each in result.confirmations
@@ -167,11 +168,11 @@ def _effort(effort: Effort) -> str:
 
 def print_search(result: SearchResult) -> None:
     if isinstance(result, TuneResult):
-        title, body = f"the {result.goal} of {len(result.trials)} trials", _tune(result)
+        title, body = f"the {result.goal} of {len(result.trials)} attempts", _tune(result)
     elif isinstance(result, SweepResult):
-        passed = sum(trial.verdict == "pass" for trial in result.trials)
+        passed = sum(attempt.verdict == "pass" for attempt in result.trials)
         title = f"{passed:,} of {len(result.trials):,} drills pass"
-        body = [_trials_table(result.trials, list(result.varied))]
+        body = [_attempts_table(result.trials, list(result.varied))]
     else:
         title, body = "the limits of its design", _limits(result)
     out = console()

@@ -13,25 +13,25 @@ from fleetdrill.cli.print_search import describe
 from fleetdrill.cli.terminal import console
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.reports.search_report import write_search_report
-from fleetdrill.search.result import SearchResult, Trial
+from fleetdrill.search.result import Attempt, SearchResult
 from fleetdrill.search.session import Means, Session, open_session
 
 _Result = TypeVar("_Result", bound=SearchResult)
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[Trial], None]]:
-    """A line for each trial on standard error, and a spinner if that is a terminal."""
+def _progress() -> Iterator[Callable[[Attempt], None]]:
+    """A line for each attempt on standard error, and a spinner if that is a terminal."""
     out = console(stderr=True)
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.completed:,.0f} drills")
     with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as progress:
         drills = progress.add_task("", total=None)
 
-        def on_trial(trial: Trial) -> None:
+        def on_attempt(attempt: Attempt) -> None:
             progress.advance(drills)
-            out.print(describe(trial), soft_wrap=True)
+            out.print(describe(attempt), soft_wrap=True)
 
-        yield on_trial
+        yield on_attempt
 
 
 def search_and_save(
@@ -39,7 +39,7 @@ def search_and_save(
 ) -> _Result:
     folder = out or default_folder(f"{source.name}-{kind}")
     with run_folder.claimed(folder) as staging:
-        with _progress() as on_trial, open_session(source, means, on_trial) as session:
+        with _progress() as on_attempt, open_session(source, means, on_attempt) as session:
             result = search(session)
         result.folder = str(folder)
         write_search_report(result, staging)

@@ -9,6 +9,14 @@ from pathlib import Path
 import tomli_w
 
 from fleetdrill.checks.contract import Contract
+from fleetdrill.reports.attempts import (
+    ATTEMPT_HEADERS,
+    assignments,
+    attempt_cells,
+    attempt_tables,
+    charts_by_setting,
+    trade_off_chart,
+)
 from fleetdrill.reports.clauses import CLAUSE_HEADERS, clause_row, describe_clause
 from fleetdrill.reports.comparison import show_setting
 from fleetdrill.reports.page import (
@@ -20,14 +28,6 @@ from fleetdrill.reports.page import (
     counted,
     tables,
     write_page,
-)
-from fleetdrill.reports.trials import (
-    TRIAL_HEADERS,
-    assignments,
-    charts_by_setting,
-    trade_off_chart,
-    trial_cells,
-    trial_tables,
 )
 from fleetdrill.search.result import (
     Limit,
@@ -65,7 +65,7 @@ def write_search_report(result: SearchResult, folder: Path) -> None:
         _effort(result),
         Section(
             "The scenario",
-            "As it was given, before any trial changed it.",
+            "As it was given, before any attempt changed it.",
             listings=[tomli_w.dumps(result.scenario)],
         ),
     ]
@@ -100,17 +100,17 @@ def _tune(result: TuneResult) -> _Body:
             Section("The settings", listings=[" ".join(options) or "The scenario's own."]),
             Section(
                 "Margins",
-                "Each clause at its worst, over the scenario's seed and the fresh ones.",
+                "Each clause at its worst, over the seeds and the long outage.",
                 tables=tables(headers, _margin_rows(result.margins)),
             ),
         ]
     elif miss := result.nearest_miss:
         clause = miss.binding.clause
         answer += f" The clause that binds is {clause.name}: {describe_clause(clause)}."
-        shown = [*trial_tables([miss.trial]), *tables(headers, _margin_rows([miss.binding]))]
+        shown = [*attempt_tables([miss.trial]), *tables(headers, _margin_rows([miss.binding]))]
         sections = [Section("The nearest miss", tables=shown)]
     marks = _peak_limit(result), result.trade_off, result.winner, result.physical_limit_s
-    charts = [trade_off_chart("Every trial", result.trials, *marks)]
+    charts = [trade_off_chart("Every attempt", result.trials, *marks)]
     if len(result.trade_off) > 1:
         charts.append(trade_off_chart("The best trade-offs", result.trade_off, *marks))
     intro = "The best trade-offs keep every clause but the peak's own, and none beats another."
@@ -119,11 +119,11 @@ def _tune(result: TuneResult) -> _Body:
             f" The physical limit, about {show_duration(result.physical_limit_s)}, is the backlog "
             "divided by the rate that live messages leave free."
         )
-    trade_off = trial_tables(result.trade_off)
+    trade_off = attempt_tables(result.trade_off)
     sections += [
         Section("Peak against drain time", intro, charts=charts, tables=trade_off),
         _confirmations(result),
-        Section("All trials", tables=trial_tables(result.trials)),
+        Section("All attempts", tables=attempt_tables(result.trials)),
     ]
     return "Tuning", answer, sections
 
@@ -131,13 +131,15 @@ def _tune(result: TuneResult) -> _Body:
 def _confirmations(result: TuneResult) -> Section:
     shown = []
     for each in result.confirmations:
-        checks = [(f"Fresh seed {trial.seed}", trial) for trial in each.fresh_seeds]
+        checks = [(f"Fresh seed {attempt.seed}", attempt) for attempt in each.fresh_seeds]
+        if each.whole_fleet:
+            checks.insert(0, ("The whole fleet, on its own seed", each.whole_fleet))
         if each.long_outage:
-            checks.append(("The whole fleet dark for no_loss_for", each.long_outage))
+            checks.append(("The whole fleet in a long outage", each.long_outage))
         outcome = f"Rejected: {each.rejected_because}" if each.rejected_because else "Accepted"
-        rows = [[name, *trial_cells(trial)] for name, trial in checks]
-        rows.insert(0, [Cell(outcome, assignments(each.settings)), *[""] * len(TRIAL_HEADERS)])
-        shown += tables(("Candidate and its checks", *TRIAL_HEADERS), rows)
+        rows = [[name, *attempt_cells(attempt)] for name, attempt in checks]
+        rows.insert(0, [Cell(outcome, assignments(each.settings)), *[""] * len(ATTEMPT_HEADERS)])
+        shown += tables(("Candidate and its checks", *ATTEMPT_HEADERS), rows)
     return Section("Confirmation", tables=shown)
 
 
@@ -165,27 +167,29 @@ def _probes(limit: Limit) -> Section:
     probes = sorted(limit.probes, key=lambda probe: probe.value)
     labels = [show_figure(probe.value, unit) for probe in probes]
     placed = list(enumerate(probe.trial for probe in probes))
-    rows = [[labels[place], *trial_cells(trial)] for place, trial in placed]
+    rows = [[labels[place], *attempt_cells(attempt)] for place, attempt in placed]
     charts = charts_by_setting(f"{setting}, in order of size", labels, placed) if probes else []
-    return Section(title, charts=charts, tables=tables(("Tried", *TRIAL_HEADERS), rows))
+    return Section(title, charts=charts, tables=tables(("Tried", *ATTEMPT_HEADERS), rows))
 
 
 def _sweep(result: SweepResult) -> _Body:
-    verdicts = Counter(trial.verdict for trial in result.trials)
+    verdicts = Counter(attempt.verdict for attempt in result.trials)
     answer = (
         f"{counted(len(result.trials), 'drill')} on {counted(len(result.seeds), 'seed')}: "
         f"{', '.join(f'{count:,} {verdict}' for verdict, count in sorted(verdicts.items()))}."
     )
     charts = []
     for key, values in result.varied.items():
-        placed = [(values.index(trial.settings[key]), trial) for trial in result.trials]
+        placed = [(values.index(attempt.settings[key]), attempt) for attempt in result.trials]
         charts += charts_by_setting(key, [show_setting(value) for value in values], placed)
     charts.append(trade_off_chart("Peak against drain time", result.trials, _peak_limit(result)))
     # If the list is cut short, it is passes that are left out.
-    trials = sorted(result.trials, key=lambda trial: trial.verdict == "pass")
+    attempts = sorted(result.trials, key=lambda attempt: attempt.verdict == "pass")
     sections = [
         Section("What each setting does", charts=charts),
-        Section("All trials", "Those that did not pass come first.", tables=trial_tables(trials)),
+        Section(
+            "All attempts", "Those that did not pass come first.", tables=attempt_tables(attempts)
+        ),
     ]
     return "Sweep", answer, sections
 

@@ -5,21 +5,21 @@ import logging
 import secrets
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from typing import Any
 
 from distributed import Client, KilledWorker, get_worker
 
 from fleetdrill.errors import BadInput, CouldNotRun, FleetdrillError
-from fleetdrill.search.job import Job, compute
-from fleetdrill.search.result import Trial
+from fleetdrill.search.workers import AnyJob
 
 CONNECT_WITHIN_S = 5
 WAIT_FOR_A_WORKER_S = 60
 _LOOK_EVERY_S = 5
 
 
-def _announce_and_compute(job: Job, topic: str) -> Trial:
+def _announce_and_compute(job: AnyJob, topic: str) -> Any:
     get_worker().log_event(topic, job.key)
-    return compute(job)
+    return job.compute()
 
 
 class ClusterWorkers:
@@ -36,7 +36,7 @@ class ClusterWorkers:
             raise CouldNotRun(f"no dask scheduler answers at {address}") from None
         self.count = 0
         self._executor = self._client.get_executor(pure=False)
-        self._jobs: dict[Future[Trial], Job] = {}
+        self._jobs: dict[Future[Any], AnyJob] = {}
         self._starts: Counter[str] = Counter()
         self._topic = f"fleetdrill-{secrets.token_hex(8)}"
         self._client.subscribe_topic(self._topic, lambda event: self._starts.update([event[1]]))
@@ -45,12 +45,12 @@ class ClusterWorkers:
     def lost(self) -> int:
         return self._starts.total() - len(self._starts)
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: AnyJob) -> None:
         if self._client.status != "running":
             raise self._gone()
         self._jobs[self._executor.submit(_announce_and_compute, job, self._topic)] = job
 
-    def next_finished(self) -> tuple[Job, Trial]:
+    def next_finished(self) -> tuple[AnyJob, Any]:
         try:
             self._require_a_worker()
             while not (done := wait(self._jobs, _LOOK_EVERY_S, FIRST_COMPLETED).done):

@@ -50,6 +50,8 @@ def _outage(scenario: Scenario) -> LimitParameter:
     number = max(outages, key=lambda number: outages[number].lasts)
     lasts_s = outages[number].lasts
 
+    keys = [f"faults.{number}.lasts", *["sla.no_loss_for"] * (scenario.sla.no_loss_for is not None)]
+
     def rounded(seconds: float) -> float:
         step_s = 60 if seconds > 3600 else 1
         return max(1, round(seconds / step_s)) * step_s
@@ -59,7 +61,7 @@ def _outage(scenario: Scenario) -> LimitParameter:
         lasts_s,
         min(lasts_s, SHORTEST_OUTAGE_S),
         rounded(max(2 * lasts_s, MOST_READINGS / _readings_per_s(scenario))),
-        lambda seconds: {f"faults.{number}.lasts": spell_duration(seconds)},
+        lambda seconds: dict.fromkeys(keys, spell_duration(seconds)),
         rounded,
     )
 
@@ -98,15 +100,15 @@ def _capacity(scenario: Scenario) -> LimitParameter:
     )
 
 
-_DIALS = {
+_PARAMETERS = {
     "outage": (_outage, DURATION),
     "devices": (_devices, WHOLE),
     "capacity": (_capacity, NUMBER),
 }
 
 
-def dial_for(name: LimitName, source: Source, range_text: str | None) -> LimitParameter:
-    build, scale = _DIALS[name]
+def parameter_for(name: LimitName, source: Source, range_text: str | None) -> LimitParameter:
+    build, scale = _PARAMETERS[name]
     parameter = build(source.scenario())
     if range_text is None:
         parameter.low, parameter.high = (

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from math import sqrt
 
 from fleetdrill.checks.verdict import Verdict
-from fleetdrill.search.limit_parameters import LimitParameter, dial_for
+from fleetdrill.search.job import Method
+from fleetdrill.search.limit_parameters import LimitParameter, parameter_for
+from fleetdrill.search.long_outage import THOROUGH_BACKLOG, load_limits
 from fleetdrill.search.margins import unkept
-from fleetdrill.search.result import Limit, LimitName, LimitsResult, Probe, Trial
+from fleetdrill.search.result import Attempt, Limit, LimitName, LimitsResult, Probe
 from fleetdrill.search.runner import Ticket
 from fleetdrill.search.session import Session
-from fleetdrill.search.stopping import Bounds
+from fleetdrill.search.stopping import bounds_of
 from fleetdrill.units import show_duration
 
 STRIDE = 4
@@ -36,12 +38,12 @@ class _Bracket:
         value = parameter.nearest(wanted)
         return None if value in (holds, fails) else value
 
-    def learn(self, value: float, trial: Trial) -> None:
-        self.limit.probes.append(Probe(value, trial))
-        if trial.verdict == "pass":
+    def learn(self, value: float, attempt: Attempt) -> None:
+        self.limit.probes.append(Probe(value, attempt))
+        if attempt.verdict == "pass":
             self.limit.holds_at = value
         else:
-            self.limit.fails_at, self.limit.binding = value, unkept(trial)
+            self.limit.fails_at, self.limit.binding = value, unkept(attempt)
 
 
 def _lag_warning(limit: Limit) -> str:
@@ -60,16 +62,21 @@ def find_limits(
     session: Session, ranges: Mapping[LimitName, str | None], precision: float
 ) -> LimitsResult:
     """Each limit depends on its own drills alone, so they are searched side by side."""
-    source, runner, bounds = session.source, session.runner, Bounds.of(session.scenario.sla)
-    brackets = [_Bracket(dial_for(name, source, text), precision) for name, text in ranges.items()]
-    as_it_stands = runner.start(source, {}, bounds)
+    source, runner, bounds = session.source, session.runner, bounds_of(session.scenario.sla)
+    brackets = [
+        _Bracket(parameter_for(name, source, text), precision) for name, text in ranges.items()
+    ]
+    as_it_stands = runner.start(source, {}, Method(bounds))
+    method = Method(
+        bounds, long_backlog=THOROUGH_BACKLOG if load_limits(session.scenario) else None
+    )
     under_way: dict[_Bracket, tuple[float, Ticket]] = {}
 
     def advance(bracket: _Bracket) -> None:
         if (value := bracket.next_value()) is not None:
             under_way[bracket] = (
                 value,
-                runner.start(source, bracket.parameter.settings(value), bounds),
+                runner.start(source, bracket.parameter.settings(value), method),
             )
 
     for bracket in brackets:

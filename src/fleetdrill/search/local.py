@@ -8,10 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any
 
 from fleetdrill.errors import CouldNotRun
-from fleetdrill.search.job import Job, compute
-from fleetdrill.search.result import Trial
+from fleetdrill.search.workers import AnyJob
 
 MOST_DEATHS_IN_A_ROW = 3
 
@@ -40,7 +40,7 @@ class LocalWorkers:
         self.count = count or usable_cores()
         self.lost = 0
         self._deaths_in_a_row = 0
-        self._jobs: dict[Future[Trial], Job] = {}
+        self._jobs: dict[Future[Any], AnyJob] = {}
         self._open()
 
     def _open(self) -> None:
@@ -48,11 +48,11 @@ class LocalWorkers:
         self._their_end, self._lifeline = context.Pipe(duplex=False)
         self._pool = ProcessPoolExecutor(self.count, context, _end_with, (self._their_end,))
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: AnyJob) -> None:
         # Workers inherit the mask, so Ctrl-C reaches the search alone, even while they start.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            future = self._pool.submit(compute, job)
+            future = self._pool.submit(job.compute)
         except BrokenProcessPool as error:
             future = Future()
             future.set_exception(error)
@@ -60,7 +60,7 @@ class LocalWorkers:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._jobs[future] = job
 
-    def next_finished(self) -> tuple[Job, Trial]:
+    def next_finished(self) -> tuple[AnyJob, Any]:
         while True:
             done = wait(self._jobs, return_when=FIRST_COMPLETED).done
             for future in done:

@@ -1,11 +1,17 @@
 """How far a drill is from its limits, on either side."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from math import inf
 
+from fleetdrill.checks.clauses import RULES
+from fleetdrill.checks.judge import worst_of
 from fleetdrill.checks.verdict import Clause
-from fleetdrill.search.result import Margin, Miss, Trial
+from fleetdrill.search.result import Attempt, Margin, Miss
 
+# The clauses that a search trades against each other, and the one that it can see a return break.
+PEAK, HISTORY, LIVE = "peak_messages_per_s", "history_within", "live_within"
 # Lost readings, or history that never came, count as ten times over a limit.
 _BEYOND_MEASURE = 10.0
 
@@ -14,8 +20,8 @@ def margin_of(clause: Clause) -> Margin:
     if not clause.limit or clause.measured is None:
         return Margin(clause, None)
     spare = round(1 - clause.measured / clause.limit, 4)
-    if clause.name == "buffer_holds":
-        # Its limit is a floor, and the test goes no further than the limit.
+    if RULES[clause.name].is_floor:
+        # The test of a floor goes no further than the limit.
         return Margin(clause, -spare if spare else None)
     return Margin(clause, spare)
 
@@ -28,48 +34,54 @@ def shortfall(clause: Clause) -> float:
     return _BEYOND_MEASURE if spare is None or spare > 0 else max(-spare, 1e-6)
 
 
-def unkept(trial: Trial) -> list[str]:
-    names = [clause.name for clause in trial.clauses if shortfall(clause)]
-    return [trial.stopped_by] if trial.stopped_by else names
+def unkept(attempt: Attempt) -> list[str]:
+    names = [clause.name for clause in attempt.clauses if shortfall(clause)]
+    return [attempt.stopped_by] if attempt.stopped_by else names
 
 
-def worst_margins(trials: Sequence[Trial]) -> list[Margin]:
+def worst_margins(attempts: Sequence[Attempt]) -> list[Margin]:
     """Each checked clause, from the drill where it did worst."""
-    return [
-        margin_of(max(same, key=lambda clause: (shortfall(clause), clause.measured or 0)))
-        for same in zip(*(trial.clauses for trial in trials), strict=True)
-        if same[0].verdict != "not_checked"
-    ]
+    by_name = defaultdict(list)
+    for clause in chain.from_iterable(attempt.clauses for attempt in attempts):
+        by_name[clause.name].append(clause)
+    worst = map(worst_of, by_name.values())
+    return [margin_of(clause) for clause in worst if clause.verdict != "not_checked"]
 
 
-def nearest_miss(trials: Sequence[Trial]) -> Miss:
+def nearest_miss(attempts: Sequence[Attempt]) -> Miss:
     """The binding clause is the one, of the nearest drill's, that the most drills missed."""
-    missed = [trial for trial in trials if trial.verdict in ("fail", "inconclusive")]
-    nearest = min(missed, key=lambda trial: sum(map(shortfall, trial.clauses)))
+    missed = [attempt for attempt in attempts if attempt.verdict in ("fail", "inconclusive")]
+    nearest = min(missed, key=lambda attempt: sum(map(shortfall, attempt.clauses)))
     binding = max(
         nearest.clauses,
         key=lambda clause: (
             shortfall(clause) > 0,
-            sum(clause.name in unkept(trial) for trial in missed),
+            sum(clause.name in unkept(attempt) for attempt in missed),
             shortfall(clause),
         ),
     )
     return Miss(margin_of(binding), nearest)
 
 
-def peak_of(trial: Trial) -> float:
-    return inf if trial.peak_messages_per_s is None else trial.peak_messages_per_s
+def peak_of(attempt: Attempt) -> float:
+    return inf if attempt.peak_messages_per_s is None else attempt.peak_messages_per_s
 
 
-def drain_of(trial: Trial) -> float:
-    return inf if trial.history_complete_s is None else trial.history_complete_s
+def drain_of(attempt: Attempt) -> float:
+    return inf if attempt.history_complete_s is None else attempt.history_complete_s
 
 
-def trade_off(trials: Sequence[Trial]) -> list[Trial]:
+def long_drain_of(attempt: Attempt) -> float:
+    """How long history took at worst, in the drill or in its trials."""
+    (clause,) = (clause for clause in attempt.clauses if clause.name == HISTORY)
+    return inf if clause.measured is None else clause.measured
+
+
+def trade_off(attempts: Sequence[Attempt]) -> list[Attempt]:
     """What each peak buys, among drills that keep every clause but the peak's own."""
-    sound = [t for t in trials if t.clauses and set(unkept(t)) <= {"peak_messages_per_s"}]
-    front: list[Trial] = []
-    for trial in sorted(sound, key=lambda trial: (peak_of(trial), drain_of(trial))):
-        if drain_of(trial) < (drain_of(front[-1]) if front else inf):
-            front.append(trial)
+    sound = [t for t in attempts if t.clauses and set(unkept(t)) <= {PEAK}]
+    front: list[Attempt] = []
+    for attempt in sorted(sound, key=lambda attempt: (peak_of(attempt), drain_of(attempt))):
+        if drain_of(attempt) < (drain_of(front[-1]) if front else inf):
+            front.append(attempt)
     return front

@@ -14,11 +14,13 @@ Goal = Literal["fastest", "gentlest"]
 LimitName = Literal["outage", "devices", "capacity"]
 
 
-class Trial(Struct, kw_only=True):
-    """One drill. A stopped one was never audited, so it has no clauses and no metrics."""
+class Attempt(Struct, kw_only=True):
+    """One drill, with its trials. A stopped one has no clauses and no metrics."""
 
     settings: Settings
     seed: int
+    # Fewer than the fleet has, if it was screened. Its peak is then scaled up; `metrics` are not.
+    devices: int = 0
     verdict: Verdict | Literal["stopped"]
     # The clause whose figure went past its bound, and the same in words.
     stopped_by: str = ""
@@ -47,7 +49,7 @@ class Effort(Struct):
 
 
 class Search(Struct, kw_only=True):
-    """What every search reports. `scenario` is the one given, before any trial changed it."""
+    """What every search reports. `scenario` is the one given, before any attempt changed it."""
 
     verdict: Verdict
     format: int = FORMAT
@@ -72,17 +74,20 @@ class Confirmation(Struct):
     """The checks of one would-be winner. It was accepted if `rejected_because` is empty."""
 
     settings: Settings
-    fresh_seeds: list[Trial]
-    # The whole fleet dark for `no_loss_for`; None if that is off or the seeds had already failed.
-    long_outage: Trial | None = None
+    fresh_seeds: list[Attempt]
+    # The whole fleet dark for `no_loss_for`, or for as long as gives the same load. None if that is
+    # off, or the seeds had already failed.
+    long_outage: Attempt | None = None
     rejected_because: str = ""
+    # The whole fleet on the scenario's own seed, for settings that were screened on a fraction.
+    whole_fleet: Attempt | None = None
 
 
 class Miss(Struct):
     """The drill that came closest when nothing passes, and the clause that holds it back."""
 
     binding: Margin
-    trial: Trial
+    trial: Attempt
 
 
 class TuneResult(Search, kw_only=True):
@@ -90,20 +95,20 @@ class TuneResult(Search, kw_only=True):
     goal: Goal
     best: Settings | None
     # The drill of `best` on the scenario's own seed, and its margins over that and the fresh seeds.
-    winner: Trial | None
+    winner: Attempt | None
     margins: list[Margin]
     nearest_miss: Miss | None
     # Backlog messages ÷ the rate that live messages leave free: an estimate from the scenario.
     physical_limit_s: float | None
-    # Trials that no other beats on both peak and drain time, lowest peak first.
-    trade_off: list[Trial]
+    # Attempts that no other beats on both peak and drain time, lowest peak first.
+    trade_off: list[Attempt]
     confirmations: list[Confirmation]
-    trials: list[Trial]
+    trials: list[Attempt]
 
 
 class Probe(Struct):
     value: float
-    trial: Trial
+    trial: Attempt
 
 
 class Limit(Struct):
@@ -128,12 +133,12 @@ class LimitsResult(Search, kw_only=True):
 
 
 class SweepResult(Search, kw_only=True):
-    """The verdict is the worst of the trials'."""
+    """The verdict is the worst of the attempts'."""
 
     kind: Literal["sweep"] = "sweep"
     varied: dict[str, list[Any]]
     seeds: list[int]
-    trials: list[Trial]
+    trials: list[Attempt]
 
 
 SearchResult = TuneResult | LimitsResult | SweepResult

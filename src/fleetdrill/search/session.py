@@ -1,6 +1,6 @@
 """What every search has around it: a scenario, workers and a cache."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +12,21 @@ from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.errors import BadInput
 from fleetdrill.extras import require_extra
-from fleetdrill.search.cache import TrialCache
+from fleetdrill.search.cache import AttemptCache
 from fleetdrill.search.local import LocalWorkers
-from fleetdrill.search.result import Trial
-from fleetdrill.search.runner import Runner, Workers
+from fleetdrill.search.parcel import PluginFiles
+from fleetdrill.search.result import Attempt
+from fleetdrill.search.runner import Runner
+from fleetdrill.search.workers import Workers
 
 
 class Means(NamedTuple):
-    """Where trials are computed and kept. None is the default of each."""
+    """Where attempts are computed and kept, and with what. None is the default of each."""
 
     workers: int | None = None
     scheduler: str | None = None
     cache: Path | None = None
+    plugins: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,13 @@ class Session:
             "version": __version__,
             "name": self.source.name,
             "seed": self.scenario.seed,
-            "notes": notes,
+            "notes": [*notes, *self.runner.plugins.notes],
             "effort": self.runner.effort(),
             "scenario": self.scenario.as_table(),
         }
 
 
-def _workers(means: Means) -> Workers:
+def open_workers(means: Means) -> Workers:
     if means.scheduler is None:
         return LocalWorkers(means.workers)
     if means.workers is not None:
@@ -58,11 +61,11 @@ def _workers(means: Means) -> Workers:
 
 @contextmanager
 def open_session(
-    source: Source, means: Means, on_trial: Callable[[Trial], object] = lambda _: None
+    source: Source, means: Means, on_attempt: Callable[[Attempt], object] = lambda _: None
 ) -> Iterator[Session]:
     scenario = source.scenario()
     if scenario.outside is not None:
         raise BadInput("a search runs virtual drills of our backend; leave out [outside]")
-    cache = TrialCache(means.cache)
-    with closing(_workers(means)) as workers:
-        yield Session(source, scenario, Runner(cache, workers, on_trial))
+    plugins, cache = PluginFiles.read(means.plugins), AttemptCache(means.cache)
+    with closing(open_workers(means)) as workers:
+        yield Session(source, scenario, Runner(cache, workers, on_attempt, plugins))

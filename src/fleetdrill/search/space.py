@@ -2,7 +2,7 @@
 
 A drain has a jitter, and a time that each device takes to send its backlog. The longer of the two
 sets the peak. So the search moves that span (`stretch`, as a multiple of what the arithmetic asks
-for) and the ratio of the two (`shape`), and most of its trials land near the limit.
+for) and the ratio of the two (`shape`), and most of its attempts land near the limit.
 """
 
 from collections.abc import Mapping

@@ -1,6 +1,6 @@
-"""Choosing the trials of a `tune`: an opening from arithmetic, then corrections and Optuna's TPE.
+"""Choosing the attempts of a `tune`: an opening from arithmetic, then corrections and Optuna's TPE.
 
-Trial n is chosen from the results of the trials up to n − AT_ONCE, taken in order. So neither the
+Attempt n is chosen from the results of those up to n − AT_ONCE, taken in order. So neither the
 number of workers nor the order in which they finish can change the search.
 """
 
@@ -11,13 +11,15 @@ from typing import NamedTuple
 import optuna
 from optuna.trial import TrialState
 
-from fleetdrill.search.margins import drain_of, peak_of, unkept
-from fleetdrill.search.ranking import PEAK, Ranking
-from fleetdrill.search.result import Trial
+from fleetdrill.search.job import Method
+from fleetdrill.search.long_outage import QUICK_BACKLOG
+from fleetdrill.search.margins import HISTORY, PEAK, drain_of, peak_of, unkept
+from fleetdrill.search.ranking import Ranking
+from fleetdrill.search.result import Attempt
 from fleetdrill.search.runner import Ticket
 from fleetdrill.search.session import Session
 from fleetdrill.search.space import Point, Space
-from fleetdrill.search.stopping import UNBOUNDED, Bounds
+from fleetdrill.search.stopping import Bounds, bounds_of
 
 AT_ONCE = 4
 # (stretch, shape). The first leaves room to spare, so that even a very short search has an answer.
@@ -41,13 +43,14 @@ class _Asked(NamedTuple):
 
 
 class Study:
-    def __init__(self, session: Session, space: Space, ranking: Ranking) -> None:
+    def __init__(self, session: Session, space: Space, ranking: Ranking, is_screened: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         seed = session.scenario.seed % 2**32
         # One axis at a time, because the ranges narrow as the search goes on.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2, multivariate=False)
         self._study = optuna.create_study(sampler=sampler)
         self._session, self._space, self._ranking = session, space, ranking
+        self._is_screened = is_screened
         self._has_peak_limit = session.scenario.sla.peak_messages_per_s is not None
         opening = (
             _GENTLEST
@@ -60,52 +63,52 @@ class Study:
         if space.present_settings() is not None:
             self._opening.insert(3, None)
         self._under_way: deque[_Asked] = deque()
-        self._points: list[tuple[Point, Trial]] = []
+        self._points: list[tuple[Point, Attempt]] = []
         self._corrected: set[tuple[int, float]] = set()
         self._may_correct = True
         self.asked = 0
 
-    def advance(self, trials: int) -> None:
+    def advance(self, attempts: int) -> None:
         self._may_correct = True
-        for _ in range(trials):
+        for _ in range(attempts):
             if len(self._under_way) == AT_ONCE:
                 self._learn()
             self._ask()
         self.finish()
 
-    def retreat(self, rejected: Trial, trials: int, slower: bool) -> None:
+    def retreat(self, rejected: Attempt, attempts: int, slower: bool) -> None:
         """Try the same shape a little way back. Under a peak limit, a correction does it better."""
         point = self._point_of(rejected)
         if point and not (slower and set(self._ranking.ceilings) == {PEAK}):
-            for factor in _RETREATS[:trials]:
+            for factor in _RETREATS[:attempts]:
                 stretch = factor if slower else 1 / factor
                 self._opening.append(self._space.moved(point, "stretch", stretch))
-        self.advance(trials)
+        self.advance(attempts)
 
     def finish(self) -> None:
         while self._under_way:
             self._learn()
 
-    def start_trade_off(self, around: Trial, trials: int) -> None:
+    def start_trade_off(self, around: Attempt, attempts: int) -> None:
         """Faster and slower drains of the same shape, to show what a higher or lower peak buys."""
         point = self._point_of(around) or self._space.opening_point(1.0, 0.1)
-        for factor in _TRADE_OFF[self._space.goal][:trials]:
-            self._start(self._space.moved(point, "stretch", factor), UNBOUNDED)
+        for factor in _TRADE_OFF[self._space.goal][:attempts]:
+            self._start(self._space.moved(point, "stretch", factor), {})
 
-    def _point_of(self, trial: Trial | None) -> Point | None:
-        return next((point for point, tried in self._points if tried is trial), None)
+    def _point_of(self, attempt: Attempt | None) -> Point | None:
+        return next((point for point, tried in self._points if tried is attempt), None)
 
     def _ask(self) -> None:
         leader = self._ranking.leader()
         if self._opening:
             point = self._opening.popleft()
             if point is None:
-                self._submit(None, UNBOUNDED)
+                self._submit(None, {})
             else:
-                self._start(point, UNBOUNDED)
+                self._start(point, {})
         elif self._may_correct and (point := self._correction(leader)):
             # Its peak steers the next correction, so it is measured even if it is too high.
-            self._start(point, Bounds(history_within=drain_of(leader) if leader else None))
+            self._start(point, {HISTORY: drain_of(leader)} if leader else {})
             self._may_correct = False
         else:
             distributions = self._space.distributions(
@@ -121,21 +124,21 @@ class Study:
     def _submit(self, proposal: optuna.Trial | None, bounds: Bounds) -> None:
         space, session = self._space, self._session
         settings = space.settings_at(proposal.params) if proposal else space.present_settings()
-        ticket = session.runner.start(session.source, settings or {}, bounds)
+        method = Method(bounds, self._is_screened, QUICK_BACKLOG)
+        ticket = session.runner.start(session.source, settings or {}, method)
         self._under_way.append(_Asked(ticket, proposal))
         self.asked += 1
 
-    def _bounds(self, leader: Trial | None) -> Bounds:
+    def _bounds(self, leader: Attempt | None) -> Bounds:
         """Until something passes, every drill is finished: it may be the nearest miss."""
         if leader is None:
-            return UNBOUNDED
-        sla = self._session.scenario.sla
+            return {}
+        bounds = bounds_of(self._session.scenario.sla)
         if self._space.goal == "fastest":
-            return Bounds(sla.peak_messages_per_s, sla.peak_lag, sla.live_within, drain_of(leader))
-        peak = peak_of(leader) + self._ranking.peak_noise_per_s
-        return Bounds(peak, sla.peak_lag, sla.live_within, sla.history_within)
+            return bounds | {HISTORY: drain_of(leader)}
+        return bounds | {PEAK: peak_of(leader) + self._ranking.peak_noise_per_s}
 
-    def _neighbourhood(self, leader: Trial | None) -> dict[str, tuple[float, float]]:
+    def _neighbourhood(self, leader: Attempt | None) -> dict[str, tuple[float, float]]:
         """A leader that fills the load limits leaves little to gain, and that little is near it."""
         if leader is None or self._space.goal == "gentlest":
             return {"stretch": (0.25, 4.0)}
@@ -150,8 +153,8 @@ class Study:
     def _load(self, peak_per_s: float) -> float:
         return peak_per_s - self._space.estimate.live_per_s
 
-    def _correction(self, leader: Trial | None) -> Point | None:
-        """The finished trial that would drain soonest if it were stretched to just fit the peak."""
+    def _correction(self, leader: Attempt | None) -> Point | None:
+        """The finished attempt that would drain soonest if stretched to just fit the peak."""
         ranking = self._ranking
         ceiling = ranking.ceilings.get(PEAK)
         if ceiling is None or self._space.goal != "fastest":
@@ -160,12 +163,12 @@ class Study:
         if (room := self._load(ceiling - ranking.peak_noise_per_s / 2)) <= 0:
             return None
         soonest_s, chosen = drain_of(leader) * (1 - _WORTHWHILE_GAIN) if leader else inf, None
-        for number, (_, trial) in enumerate(self._points):
-            sound = trial.clauses and set(unkept(trial)) <= {PEAK}
+        for number, (_, attempt) in enumerate(self._points):
+            sound = attempt.clauses and set(unkept(attempt)) <= {PEAK}
             if sound and (number, ceiling) not in self._corrected:
-                factor = self._load(peak_of(trial)) / room
-                if 0 < drain_of(trial) * factor < soonest_s and not ranking.too_slow_by(trial):
-                    soonest_s, chosen = drain_of(trial) * factor, (number, factor)
+                factor = self._load(peak_of(attempt)) / room
+                if 0 < drain_of(attempt) * factor < soonest_s and not ranking.too_slow_by(attempt):
+                    soonest_s, chosen = drain_of(attempt) * factor, (number, factor)
         if chosen is None:
             return None
         number, factor = chosen
@@ -174,15 +177,15 @@ class Study:
 
     def _learn(self) -> None:
         ticket, proposal = self._under_way.popleft()
-        trial, ranking = self._session.runner.result(ticket), self._ranking
-        ranking.trials.append(trial)
+        attempt, ranking = self._session.runner.result(ticket), self._ranking
+        ranking.attempts.append(attempt)
         if proposal is None:
             return
-        self._points.append((proposal.params, trial))
-        if trial.verdict == "stopped":
-            # TPE ranks a pruned trial above one that breaks a constraint, unless it is told.
+        self._points.append((proposal.params, attempt))
+        if attempt.verdict == "stopped":
+            # TPE ranks a pruned attempt above one that breaks a constraint, unless it is told.
             proposal.set_constraint("contract", _UNMEASURED)
             self._study.tell(proposal, state=TrialState.PRUNED)
         else:
-            proposal.set_constraint("contract", ranking.violation(trial))
-            self._study.tell(proposal, min(ranking.objective(trial), _UNMEASURED))
+            proposal.set_constraint("contract", ranking.violation(attempt))
+            self._study.tell(proposal, min(ranking.objective(attempt), _UNMEASURED))

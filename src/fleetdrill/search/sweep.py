@@ -57,9 +57,9 @@ def sweep(
         source.with_settings(point).scenario()
     seeded = [source.with_settings({"seed": seed}) for seed in seeds]
     tickets = [runner.start(each, point) for point in points for each in seeded]
-    trials = [runner.result(ticket) for ticket in tickets]
+    attempts = [runner.result(ticket) for ticket in tickets]
 
-    verdicts = {trial.verdict for trial in trials}
+    verdicts = {attempt.verdict for attempt in attempts}
     verdict: Verdict = (
         "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
     )
@@ -68,4 +68,4 @@ def sweep(
         for key in points[0]
         if key not in axes
     ]
-    return SweepResult(**session.heading(verdict, notes), varied=axes, seeds=seeds, trials=trials)
+    return SweepResult(**session.heading(verdict, notes), varied=axes, seeds=seeds, trials=attempts)

@@ -30,8 +30,12 @@ Cache = Annotated[
     typer.Option(
         metavar="DIR",
         envvar="FLEETDRILL_CACHE",
-        help="Where finished trials are kept [default: in your cache folder].",
+        help="Where finished drills are kept [default: in your cache folder].",
     ),
+]
+Plugin = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE.py", help="Run your plugin in every drill; may be repeated."),
 ]
 Range = Annotated[str | None, typer.Option(metavar="LOW..HIGH", help="The range to search.")]
 
@@ -75,6 +79,7 @@ def tune(
     ] = 24,
     vary: Vary = None,
     settings: Settings = None,
+    plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     cache: Cache = None,
@@ -91,7 +96,7 @@ def tune(
     require_extra("tune", "tune")
     from fleetdrill.search.tune import tune as search
 
-    means = Means(workers, scheduler, cache)
+    means = Means(workers, scheduler, cache, plugin or ())
     result = search_and_save(
         "tune", source, means, out, lambda session: search(session, goal.value, trials, varied)
     )
@@ -112,6 +117,7 @@ def limits(
         int, typer.Option(metavar="PERCENT", min=0, max=100, help="How near each limit to get.")
     ] = 5,
     settings: Settings = None,
+    plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     cache: Cache = None,
@@ -131,7 +137,7 @@ def limits(
     for name in [name for name in ranges if only and name not in only]:
         if ranges.pop(name) is not None:
             raise BadInput(f"--{name} gives a range, but --only leaves {name} out")
-    source, means = _source(scenario, settings), Means(workers, scheduler, cache)
+    source, means = _source(scenario, settings), Means(workers, scheduler, cache, plugin or ())
     result = search_and_save(
         "limits", source, means, out, lambda session: find_limits(session, ranges, precision / 100)
     )
@@ -149,6 +155,7 @@ def sweep(
         str | None, typer.Option(metavar="VALUES", help="As in 1..5 [default: the scenario's].")
     ] = None,
     settings: Settings = None,
+    plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     cache: Cache = None,
@@ -164,7 +171,7 @@ def sweep(
 
     if not vary and seeds is None:
         raise BadInput("there is nothing to sweep; give --vary KEY=VALUES or --seeds")
-    source, means = _source(scenario, settings), Means(workers, scheduler, cache)
+    source, means = _source(scenario, settings), Means(workers, scheduler, cache, plugin or ())
     varied, chosen = parse_varied(source, vary or []), None if seeds is None else parse_seeds(seeds)
     result = search_and_save(
         "sweep", source, means, out, lambda session: search(session, varied, steps, chosen)

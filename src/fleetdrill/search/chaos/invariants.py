@@ -3,19 +3,22 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from fleetdrill.broker.transport import BrokerError
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.drill import Options, run_drill
-from fleetdrill.drills.scenario.faults import BrokerRestart
+from fleetdrill.drills.plugins import Plugins
+from fleetdrill.drills.scenario.faults import BadTimeSync, BrokerRestart, PowerCut
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.simulation import World
+from fleetdrill.errors import BadInput
 from fleetdrill.firmware_sim.default import notes as causes
+from fleetdrill.search.chaos.scenarios import CAN_CAUSE_LOSS, HARMS_FLASH
 from fleetdrill.wire.messages import Ack, decode_ack
 from fleetdrill.wire.topics import ACK
 
-_HARMS_FLASH = {"flash_wipe", "bit_rot", "flash_wear"}
 # The watcher reads the tables itself, so that it does not share a mistake with the store.
 _STORED_SPANS = """
 SELECT first, end FROM streams JOIN (
@@ -30,13 +33,14 @@ class Violation(NamedTuple):
     detail: str
 
 
-def violations(source: Source) -> list[Violation]:
+def violations(source: Source, plugins: Plugins | None = None) -> list[Violation]:
     """Run the scenario on the virtual clock."""
     watcher = AckWatcher()
     try:
-        details = run_drill(source, Options(on_world=watcher.watch, trials=False)).details
+        options = Options(on_world=watcher.watch, plugins=plugins, trials=False)
+        details = run_drill(source, options).details
     except Exception as error:
-        if not hasattr(watcher, "world"):
+        if isinstance(error, BadInput) or not hasattr(watcher, "world"):
             raise
         return [Violation("crash", repr(error))]
     found = watcher.violations[:1]
@@ -57,6 +61,8 @@ class AckWatcher:
 
     def watch(self, world: World) -> None:
         self.world = world
+        if world.scenario.backend.kind == "recorder":
+            return
         for at_s in (0.0, *(end_s for _, end_s in world.plan.spans(None, BrokerRestart))):
             world.loop.call_at(
                 at_s, lambda: self._tasks.append(asyncio.create_task(self._listen()))
@@ -96,9 +102,30 @@ def _excuses(world: World, index: int) -> set[str]:
         causes.FLASH_FAILED: bool(flash.worn),
         causes.WIPED: "flash_wipe" in kinds,
         # Both copies gone: the store's to a restore, and then the device's.
-        causes.RELEASED: "backend_restore" in kinds and bool(kinds & _HARMS_FLASH),
+        causes.RELEASED: "backend_restore" in kinds and bool(kinds & HARMS_FLASH),
     }
+    reasons["unknown"] = bool(firmware.binary) and _could_cause_loss(world, index, kinds)
     return {cause for cause, possible in reasons.items() if possible}
+
+
+def _could_cause_loss(world: World, index: int, kinds: set[str]) -> bool:
+    """For firmware that does not say why it lost a reading.
+
+    A full flash is no excuse within the contract's term, nor is a broken link or server.
+    """
+    term_s, max_age_s = world.scenario.sla.no_loss_for, world.plan.groups[index].firmware.max_age
+    held_s = max(hit.end_s for hit in world.plan.hits) if world.plan.hits else 0.0
+    is_too_long = held_s > min(term_s or 0.0, max_age_s or inf)
+    return bool(kinds & CAN_CAUSE_LOSS) or is_too_long
+
+
+def _may_not_know_the_time(world: World, index: int) -> bool:
+    """The recorder takes a device's times as they are, with no bound to widen."""
+    faults = [hit.fault for hit in world.plan.hits_on(index)]
+    cuts = [fault for fault in faults if isinstance(fault, PowerCut)]
+    # A boot between two cuts may never sync, and then it has only its RTC.
+    is_undated = len(cuts) > 1 and any(cut.rtc != "kept" for cut in cuts)
+    return is_undated or any(isinstance(fault, BadTimeSync) for fault in faults)
 
 
 def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Violation]:
@@ -110,15 +137,21 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
     hindered = hindered or any(
         hit.fault.kind == "message_loss" for hit in world.plan.hits_on(index)
     )
+    backend, cut_costs_s = world.scenario.backend, group.firmware.block_every
+    if group.firmware.binary:
+        cut_costs_s = world.scenario.sla.power_cut_loss or inf
     broken: dict[str, object] = {
+        "the firmware never crashes or hangs": figures.crashes and figures.first_crash,
         "nothing is lost without a cause": unexcused,
         "nothing is stored twice": figures.duplicated + figures.unmatched,
         "nothing is stored wrong": figures.altered,
-        "every time is inside its bound": figures.mistimed,
+        "every time is inside its bound": 0
+        if backend.kind == "recorder" and _may_not_know_the_time(world, index)
+        else figures.mistimed,
         "no page is stale": figures.stale_alarms,
-        "a power cut costs one block at most": max(
-            0.0, (figures.power_cut_loss_s or 0) - cuts * group.firmware.block_every
-        ),
+        "a power cut costs one block at most": cuts
+        and "unknown" not in excuses
+        and max(0.0, (figures.power_cut_loss_s or 0) - cuts * cut_costs_s),
         "alarm samples survive power cuts": 0 if excuses else figures.alarm_readings_lost,
         "excursions are recorded and paged": 0
         if excuses or hindered or world.cloud.refused_connects or world.cloud.limited_messages

@@ -1,17 +1,23 @@
-"""A random scenario from a seed. Its design is always one that should be safe."""
+"""A random scenario from a seed: faults, on the user's fleet or on a design that should be safe."""
 
 from math import pow
 from random import Random
 from typing import Any
 
 from fleetdrill.drills.scenario.faults import FAULT_KINDS, Absence, DeviceFault
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.units import spell_duration
 
 MOST_DEVICES = 10
 LONGEST_S = 12 * 3600
 # Live messages cost the most and find the least, so long runs send them more rarely.
 _LIVE_MESSAGES_A_RUN = 1200
+_SAMPLES_A_RUN = 8000
 _COUNTER_WRAP_S = 2**32 / 1000
+_KINDS = [*FAULT_KINDS, "outage", "outage", "power_cut", "power_cut", "excursion"]
+HARMS_FLASH = {"flash_wipe", "bit_rot", "flash_wear"}
+CAN_CAUSE_LOSS = {*HARMS_FLASH, "backend_restore"}
 _CHANNELS = [
     {"name": "air", "unit": "C", "step": 0.1},
     {"name": "humidity", "unit": "%", "step": 0.5, "high": 80},
@@ -48,8 +54,51 @@ def random_scenario(seed: int) -> Table:
         ),
         # The longest wait between resends is an hour, and progress may need several.
         "sla": {"no_loss_for": "off", "history_within": "12h"},
-        "faults": [_fault(rng, length_s, devices) for _ in range(rng.randint(1, 8))],
+        "faults": [
+            _fault(rng, rng.choice(_KINDS), length_s, devices) for _ in range(rng.randint(1, 8))
+        ],
     }
+
+
+def with_random_faults(fleet: Source, seed: int) -> Table:
+    """The user's design and contract, on a few devices of each group."""
+    rng, scenario = Random(f"chaos/{seed}"), fleet.scenario()
+    groups = scenario.all_groups
+    most = max(1, MOST_DEVICES // 2 // len(groups))
+    sizes = [rng.randint(1, min(group.devices, most)) for group in groups]
+    per_s = sum(size / group.sample_every for size, group in zip(sizes, groups, strict=True))
+    length_s = _log_uniform(rng, 1200, min(LONGEST_S, max(1200, _SAMPLES_A_RUN / per_s)))
+    # A fault that can cause a loss hides the firmware's own, so half the runs have none.
+    kinds = [kind for kind in _KINDS if kind not in CAN_CAUSE_LOSS] if seed % 2 else _KINDS
+    if scenario.backend.kind == "recorder":
+        kinds = [kind for kind in kinds if not kind.startswith("backend_")]
+    chosen = ["outage", *rng.choices(kinds, k=rng.randint(1, 5))]
+    faults = [_fault(rng, kind, length_s, sum(sizes)) for kind in chosen]
+    for fault in faults:
+        if fault["kind"] == "excursion":
+            fault |= _out_of_range(rng.choice(groups))
+            fault.pop("devices", None)
+    settings = {"seed": seed, "faults": faults, "at_least": "10m", "sla.history_within": "12h"}
+    tables = [f"groups.{number}" for number in range(len(scenario.groups))] or ["fleet"]
+    for table, size in zip(tables, sizes, strict=True):
+        settings[f"{table}.devices"] = size
+        if rng.random() < 0.3:
+            uptime_s = round(_COUNTER_WRAP_S) - rng.randint(0, length_s)
+            settings[f"{table}.uptime"] = spell_duration(uptime_s)
+    drawn = fleet.with_settings(settings).table
+    drawn.get("outside", {}).pop("devices", None)
+    return drawn
+
+
+def _out_of_range(group: Group) -> Table:
+    """A step past a limit of one channel. If none has a limit, any value that it can hold."""
+    where = {"group": group.name, "probe": 0, "value": 0}
+    for probe, channel in enumerate(group.all_channels):
+        if channel.high is not None:
+            return where | {"probe": probe, "value": channel.high + channel.step}
+        if channel.low is not None:
+            return where | {"probe": probe, "value": channel.low - channel.step}
+    return where
 
 
 def _log_uniform(rng: Random, least: float, most: float) -> int:
@@ -96,8 +145,7 @@ def _group(rng: Random, name: str, devices: int, device_seconds: float) -> Table
     }
 
 
-def _fault(rng: Random, length_s: int, devices: int) -> Table:
-    kind = rng.choice([*FAULT_KINDS, "outage", "outage", "power_cut", "power_cut", "excursion"])
+def _fault(rng: Random, kind: str, length_s: int, devices: int) -> Table:
     at_s = rng.randint(0, length_s - 60)
     room_s = length_s - at_s
     # Long outages build the backlogs that the other faults then strike.

@@ -1,0 +1,170 @@
+"""A short drill vouches for the whole contract, and fails no sound fleet."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from drilling import drill, fault
+
+from fleetdrill.drills.trials import confirming
+
+DARK = fault("outage", lasts="3h")
+# Few live messages, to keep these quick.
+SLOW = {"sample_every": "45s", "probes": 1}
+
+
+def vouched(*faults, **tables):
+    return drill(*(faults or [DARK]), trials=True, **tables)
+
+
+def failed_by(played):
+    return {name: played.clauses[name].tested_by for name in played.failed}
+
+
+@pytest.mark.parametrize(
+    ("tables", "clause", "trial"),
+    [
+        ({"backend": {"tempo": 0.01}}, "history_within", "72 h trial"),
+        ({"sla": {"time_error": "10s"}}, "timestamps", "72 h trial"),
+        ({"firmware": {"block_every": "4h"}}, "power_cut_loss", "72 h trial"),
+        ({"firmware": {"storage": "ram"}}, "power_cut_loss", "72 h trial"),
+        ({"firmware": {"max_age": "72h"}}, "no_loss", "72 h trial"),
+        ({"firmware": {"reconnect_max": "58s"}}, "live_within", "72 h trial"),
+        ({"firmware": {"release_on": "sent"}}, "no_loss", "blackhole trial"),
+        ({"firmware": {"live_every": "2m"}}, "missed_alarms", "excursion trial"),
+        ({"backend": {"stale_alarms": "page"}}, "stale_alarms", "trial"),
+    ],
+)
+def test_a_trial_fails_what_the_drill_alone_passes(tables, clause, trial):
+    assert not drill(DARK, **tables).failed
+    assert failed_by(vouched(**tables))[clause].endswith(trial)
+
+
+def test_the_flash_must_hold_the_scenarios_own_excursion():
+    warm, firmware = fault("excursion", "20m", "8h", probe=0), {"flash_size": "96KiB"}
+    assert not vouched(firmware=firmware).failed
+    assert not drill(DARK, warm, firmware=firmware).failed
+    assert failed_by(vouched(DARK, warm, firmware=firmware))["buffer_holds"] == "72 h trial"
+
+
+def test_history_that_is_made_faster_than_it_drains_fails():
+    played = vouched(
+        fault("outage", lasts="10m"),
+        fleet=SLOW,
+        firmware={"encoding": "json", "flash_size": "8MiB"},
+        backend={"tempo": 0.03, "tempo_busy": 0.03},
+    )
+    assert failed_by(played)["history_within"] == "72 h trial"
+
+
+def test_a_bad_group_fails_though_the_outage_spares_it():
+    groups = [{"name": "new"}, {"name": "old", "firmware": {"queue": "single"}}]
+    played = vouched(DARK | {"group": "new"}, groups=groups)
+    assert {group.name: group.verdict for group in played.result.groups} == {
+        "new": "pass",
+        "old": "fail",
+    }
+
+
+def test_the_verdict_does_not_turn_on_the_minute_of_the_return():
+    fleet = {"sample_every": "5m"}
+    faults = [fault("outage", lasts=f"{minutes}m") for minutes in range(180, 185)]
+    assert len({drill(each, devices=1, fleet=fleet).result.verdict for each in faults}) == 2
+    assert all("live_within" in vouched(each, devices=1, fleet=fleet).failed for each in faults)
+
+
+def test_a_sample_that_goes_stale_on_its_way_is_found():
+    played = vouched(fleet={"sample_every": "60s"}, firmware={"live_every": "5m"})
+    assert played.clauses["live_within"].measured > 240
+
+
+def test_a_small_flash_fails_the_buffer_clause_though_three_hours_fit():
+    played = vouched(firmware={"flash_size": "16KiB"})
+    assert played.metrics.readings_lost == 0
+    assert 10 * 3600 < played.clauses["buffer_holds"].measured < 24 * 3600
+
+
+@pytest.mark.parametrize(
+    ("firmware", "hours_held", "hours_too_long"),
+    [
+        ({"flash_size": "8KiB"}, 6, 7),
+        ({"flash_size": "16KiB"}, 19, 22),
+        ({"flash_size": "16KiB", "when_full": "drop_newest"}, 19, 22),
+        ({"flash_size": "16KiB", "jitter": "3h"}, 16, 20),
+        ({"flash_size": "44KiB"}, 64, 72),
+    ],
+)
+def test_the_buffer_clause_fails_if_any_device_at_any_hour_would_lose(
+    firmware, hours_held, hours_too_long
+):
+    for hours, holds in ((hours_held, True), (hours_too_long, False)):
+        played = [
+            vouched(
+                fault("outage", at, f"{hours}h"),
+                devices=12,
+                firmware=firmware | {"live_every": "5m"},
+                sla={"no_loss_for": f"{hours}h"},
+            )
+            for at in ("5h", "7h")
+        ]
+        assert any(each.metrics.readings_lost for each in played) != holds
+        assert all(("buffer_holds" in each.failed) != holds for each in played)
+
+
+def sharing(devices, messages_per_s, **tables):
+    """After 12 h each device has 49 blocks, and 30 min to send them."""
+    return vouched(
+        fault("outage", lasts="10m"),
+        devices=devices,
+        fleet=SLOW,
+        backend={"messages_per_s": messages_per_s},
+        sla={"no_loss_for": "12h", "history_within": "30m"},
+        **tables,
+    )
+
+
+@pytest.mark.parametrize(
+    ("messages_per_s", "verdict", "devices"),
+    [(2200, "pass", 4), (6.5, "pass", 32), (4.6, "pass", 80), (4.1, "fail", 80), (2.8, "fail", 32)],
+)
+def test_a_share_of_the_backend_is_confirmed_on_as_many_devices_as_it_takes(
+    messages_per_s, verdict, devices
+):
+    played = sharing(80, messages_per_s)
+    assert (played.result.verdict, played.trials[0].devices) == (verdict, devices)
+
+
+def test_a_limit_that_only_too_large_a_fleet_could_decide_is_not_passed(monkeypatch):
+    monkeypatch.setattr(confirming, "_MOST_WORK", 3000)
+    assert sharing(80, 4.6).clauses["history_within"].verdict == "inconclusive"
+
+
+def test_a_sound_fleet_is_not_failed_by_its_share_of_a_slow_backend():
+    backend = {"messages_per_s": 50, "readings_per_s": 750}
+    assert vouched(fault("outage"), devices=150, backend=backend).result.verdict == "pass"
+
+
+def test_a_sound_fleet_in_small_groups_is_not_failed():
+    played = sharing(1, 0.5, groups=[{"name": f"site-{number}"} for number in range(6)])
+    assert played.result.verdict == "pass"
+    assert all(group.clauses[2].verdict == "pass" for group in played.result.groups)
+
+
+@pytest.mark.parametrize(("connects_per_s", "failed"), [(1, {"live_within"}), (10, set())])
+def test_the_whole_fleet_must_get_past_the_clouds_limit_on_connections(connects_per_s, failed):
+    cloud = {"connects_per_s": connects_per_s}
+    assert vouched(DARK | {"devices": 1}, devices=60, fleet=SLOW, cloud=cloud).failed == failed
+
+
+def test_a_design_that_fails_a_shorter_outage_is_spared_a_costly_term(monkeypatch):
+    monkeypatch.setattr(confirming, "_QUICK_WORK", 1000)
+    played = vouched(firmware={"flash_size": "8KiB"})
+    assert failed_by(played)["buffer_holds"] == "9 h trial"
+    assert played.clauses["buffer_holds"].limit == 72 * 3600
+
+
+def test_no_random_design_passes_falsely(tmp_path):
+    vouching = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "vouching.py")
+    outcomes = {vouching["compare"](seed, tmp_path, chances=0)[0] for seed in range(1, 7)}
+    assert "false pass" not in outcomes
+    assert {"rightly passed", "rightly failed"} <= outcomes
