@@ -102,7 +102,7 @@ def _excuses(world: World, index: int) -> set[str]:
         causes.FLASH_FAILED: bool(flash.worn),
         causes.WIPED: "flash_wipe" in kinds,
         # Both copies gone: the store's to a restore, and then the device's.
-        causes.RELEASED: "backend_restore" in kinds and bool(kinds & HARMS_FLASH),
+        causes.RELEASED: "backend_restore" in kinds and (ran_out or bool(kinds & HARMS_FLASH)),
     }
     reasons["unknown"] = bool(firmware.binary) and _could_cause_loss(world, index, kinds)
     return {cause for cause, possible in reasons.items() if possible}
@@ -138,8 +138,12 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
         hit.fault.kind == "message_loss" for hit in world.plan.hits_on(index)
     )
     backend, cut_costs_s = world.scenario.backend, group.firmware.block_every
+    is_unheard, spares_alarms = device.id in world.observer.awaited, not excuses
     if group.firmware.binary:
+        # The user's firmware promises only what its contract does.
         cut_costs_s = world.scenario.sla.power_cut_loss or inf
+        is_unheard = figures.live_visible_s == inf
+        spares_alarms &= world.scenario.sla.power_cut_loss is not None
     broken: dict[str, object] = {
         "the firmware never crashes or hangs": figures.crashes and figures.first_crash,
         "nothing is lost without a cause": unexcused,
@@ -152,12 +156,12 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
         "a power cut costs one block at most": cuts
         and "unknown" not in excuses
         and max(0.0, (figures.power_cut_loss_s or 0) - cuts * cut_costs_s),
-        "alarm samples survive power cuts": 0 if excuses else figures.alarm_readings_lost,
+        "alarm samples survive power cuts": spares_alarms and figures.alarm_readings_lost,
         "excursions are recorded and paged": 0
         if excuses or hindered or world.cloud.refused_connects or world.cloud.limited_messages
         else figures.missed_alarms - figures.late_alarms,
         "history drains once faults heal": figures.pending,
-        "live data resumes once faults heal": device.id in world.observer.awaited,
+        "live data resumes once faults heal": is_unheard,
     }
     for invariant, amount in broken.items():
         if amount:
