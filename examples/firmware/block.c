@@ -34,10 +34,7 @@ static bool fits_version_1(const Block *block) {
         Step step = block->steps[c];
         if (step.numerator != 1 || step.denominator != block->steps[0].denominator) return false;
     }
-    for (uint32_t i = 0; i < block->samples * block->channels; i++) {
-        if (block->counts[i] == FAILED_COUNT) return false;
-    }
-    return true;
+    return !block->has_failure;
 }
 
 static uint8_t *put_header(const Block *block, uint8_t *at) {

@@ -44,6 +44,7 @@ typedef struct {
     Anchor anchors[MAX_ANCHORS];
     Step steps[MAX_CHANNELS];
     int16_t counts[MAX_READINGS]; /* sample by sample */
+    bool has_failure;             /* whether FAILED_COUNT is a failed probe */
 } Block;
 
 uint32_t block_encode(const Block *block, uint8_t *to);

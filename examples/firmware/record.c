@@ -15,6 +15,10 @@ static void add(uint32_t boot, const Sample *sample) {
         block->first_sample = sample->number;
         block->mono_ms = sample->mono_ms;
         block->wall_ms = sample->wall_ms;
+        block->has_failure = false;
+    }
+    for (uint32_t c = 0; c < block->channels; c++) {
+        if (sample->counts[c] == FAILED_COUNT) block->has_failure = true;
     }
     memcpy(&block->counts[block->samples++ * block->channels], sample->counts, 2 * block->channels);
 }

@@ -17,6 +17,7 @@ _FLAGS = (
     "-mexec-model=reactor",
     f"-Wl,-z,stack-size={_STACK_BYTES}",
     "-O2",
+    "-UNDEBUG",  # zig turns assert off when it optimises
     # A crash is reported with the name of every function on the stack.
     "-g",
     "-fno-inline",

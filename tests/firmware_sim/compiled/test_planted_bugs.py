@@ -1,0 +1,91 @@
+"""Bugs from the field, planted in a copy of the C code. The default scenarios must catch each."""
+
+import pytest
+from compiled import Played, reference, source_of, starter, starter_source
+from drilling import fault
+
+# A short term keeps the trials quick.
+CONTRACT = {"sla__no_loss_for": "12h", "sla__history_within": "1h", "fleet__devices": 4}
+OUTAGE = fault("outage")
+
+
+def test_the_loggers_pass_without_a_bug():
+    assert Played(source_of(reference(), OUTAGE, **CONTRACT), trials=True).result.verdict == "pass"
+    assert _starter_with().result.verdict == "pass"
+
+
+def _starter_with(*changes):
+    return Played(
+        starter_source(starter(*changes), firmware__flash_size="256KiB", **CONTRACT), True
+    )
+
+
+STARTER_BUGS = {
+    "release on send": (
+        "no_loss",
+        "blackhole trial",
+        ("    fd_set_timer(ACK_TIMEOUT_MS);\n", "    oldest = batch_end;\n"),
+    ),
+    "no erase before a second lap": (
+        "no_loss",
+        "second lap trial",
+        ("    if (next % SLOTS_A_SECTOR == 0) fd_flash_erase(address_of(next));\n", ""),
+    ),
+    "writing over a torn slot": (
+        "no_loss",
+        "",
+        ("    while (next % SLOTS_A_SECTOR && !is_blank(next)) next++;\n", ""),
+    ),
+    "no CRC check": ("no_loss", "", (" && slot->crc == crc_of(slot)", "")),
+    "history before live data": (
+        "live_within",
+        "",
+        ("    send_live();\n    send_batch();", "    send_batch();"),
+        ("        send_live(); /*", "        /*"),
+    ),
+}
+
+REFERENCE_BUGS = {
+    "a 32-bit counter wrap": (
+        "main.c",
+        ("extended_ms += (uint32_t)(fd_uptime_ms() - (uint32_t)extended_ms)", "fd_uptime_ms()"),
+        "no_loss",
+    ),
+    "trusting the RTC": (
+        "main.c",
+        (
+            "(Anchor){now_ms(), (uint64_t)utc_ms, error_ms}",
+            "(Anchor){now_ms(), fd_rtc_ms(), error_ms}",
+        ),
+        "timestamps",
+    ),
+    "backoff without a cap": (
+        "main.c",
+        ("MIN(2 * backoff_ms, longest_backoff_ms)", "2 * backoff_ms"),
+        "live_within",
+    ),
+    "a hang": (
+        "drain.c",
+        ("memmove(sent, sent + 1, --in_flight * sizeof *sent)", "sent[0] = sent[in_flight - 1]"),
+        "no_crash",
+    ),
+    "alarm samples kept in RAM": (
+        "record.c",
+        ("} else if (is_out_of_range) {", "} else if (0) {"),
+        "power_cut_loss",
+    ),
+}
+
+
+@pytest.mark.parametrize("bug", STARTER_BUGS)
+def test_a_drill_on_the_recorder_catches(bug):
+    name, trial, *changes = STARTER_BUGS[bug]
+    played = _starter_with(*changes)
+    assert name in played.failed
+    assert played.clauses[name].tested_by.endswith(trial)
+
+
+@pytest.mark.parametrize("bug", REFERENCE_BUGS)
+def test_a_drill_on_our_backend_catches(bug):
+    file, change, name = REFERENCE_BUGS[bug]
+    assert name in Played(source_of(reference(file, change), OUTAGE, **CONTRACT), True).failed
