@@ -158,6 +158,20 @@ for line in sys.stdin:
     assert drill.clauses["no_loss"].worst_device == "dev-000002"
 
 
+def test_what_is_dropped_after_the_return_while_it_dials_is_lost(tmp_path):
+    code = """
+while not client.is_connected(): time.sleep(0.05)
+client.reconnect_delay_set(4, 4)
+dropped = []
+client.on_disconnect = lambda *_: dropped.append(time.time() + 2.5)
+for line in sys.stdin:
+    if client.is_connected() or time.time() < dropped[-1]:
+        send(line)
+"""
+    drill = drill_program(tmp_path, python_program(code), scenario_table(OUTAGE), settle_s=1)
+    assert drill.verdicts["no_loss"] == "fail"
+
+
 def test_resends_and_wrapped_batches_fail_nothing(tmp_path):
     code = """
 previous = ""

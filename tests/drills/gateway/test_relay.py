@@ -60,6 +60,7 @@ async def test_an_outage_resets_connections_and_counts_dials():
         relay.set_state(LinkState.CUT)
         with pytest.raises(ConnectionResetError):
             await reader.read()
+        await asyncio.sleep(0.02)
         with pytest.raises(ConnectionError):
             await connected(relay)
         back_s = monotonic()

@@ -30,10 +30,10 @@ class Drain:
     ) -> None:
         """`down_for_s` is real time. Messages before `owed_from` are no longer waited for."""
         self._readings, self._timing, self._back_s = readings, timing, back_s
-        self._first_live = bisect_left(readings.taken_s, back_s)
+        self._backlog_end = bisect_left(readings.taken_s, back_s)
         self._oldest_missing = owed_from
-        self._backlog = readings.arrivals[owed_from : self._first_live].count(0)
-        self._drained = 0
+        self._backlog = readings.arrivals[owed_from : self._backlog_end].count(0)
+        self._drained, self._drained_at_s = 0, back_s
         self._live_due_s = live_within_s(timing.contract) + readings.group.sample_every
         # A backoff that doubles can wait as long again as the outage has lasted, or twice that.
         self._patience_s = (
@@ -41,7 +41,7 @@ class Drain:
             + readings.group.sample_every
             + max(2 * down_for_s, self._live_due_s, _SHORTEST_PATIENCE_S)
         )
-        self._first_live_s = self.first_fresh_s = inf
+        self._first_heard_s = self._first_live_s = self.first_fresh_s = inf
         self._backlog_heard_s = self.heard_s = back_s + timing.jitter_s
 
     @property
@@ -50,32 +50,46 @@ class Drain:
 
     def hear(self, number: int, now_s: float) -> None:
         """Called before the arrival is recorded."""
-        readings = self._readings
-        if readings.arrivals[number] > _MOST_RESENDS:
+        readings, timing = self._readings, self._timing
+        copies, age_s = readings.arrivals[number], now_s - readings.taken_s[number]
+        if copies > _MOST_RESENDS:
             return
         self.heard_s = max(self.heard_s, now_s)
-        if number < max(self._first_live, readings.newest_arrived):
+        self._first_heard_s = min(self._first_heard_s, now_s)
+        was_overtaken = number < readings.newest_arrived and age_s > timing.settle_s and not copies
+        if readings.taken_s[number] < self._first_heard_s or was_overtaken:
             self._backlog_heard_s = max(self._backlog_heard_s, now_s)
-        if readings.arrivals[number]:
-            return
-        self._drained += number < self._first_live
-        if number >= self._first_live:
+        else:
             self._first_live_s = min(self._first_live_s, now_s)
-        if now_s - readings.taken_s[number] <= self._timing.contract.fresh_within:
+        if copies:
+            return
+        if number < self._backlog_end:
+            self._drained, self._drained_at_s = self._drained + 1, now_s
+        if age_s <= timing.contract.fresh_within:
             self.first_fresh_s = min(self.first_fresh_s, now_s)
 
     def ending(self, now_s: float) -> Ending | None:
-        is_live_known = self.first_fresh_s < inf or now_s - self._back_s > self._live_due_s
-        quiet_s = now_s - max(self._first_live_s, self._backlog_heard_s)
-        if is_live_known and quiet_s >= self._timing.settle_s:
-            return Ending.SETTLED
-        if max(self.first_fresh_s, self._first_live_s) < inf and self.is_whole:
-            return Ending.SETTLED
+        if self._is_past_the_drain:
+            is_fresh_seen = self.first_fresh_s < inf
+            is_live_known = is_fresh_seen or now_s - self._back_s > self._live_due_s
+            quiet_s = now_s - max(self._first_live_s, self._backlog_heard_s)
+            is_quiet = quiet_s >= self._timing.settle_s
+            if (is_fresh_seen and self.is_whole) or (is_live_known and is_quiet):
+                return Ending.SETTLED
         if now_s - self.heard_s > self._patience_s:
             return Ending.SILENT
         if now_s - self._back_s > self._timing.longest_wait_s + self._timing.settle_s:
             return Ending.OVERDUE
         return None
+
+    @property
+    def _is_past_the_drain(self) -> bool:
+        """A program may drop what it takes while it dials or drains. Only a later reading tells."""
+        readings = self._readings
+        return (
+            self._first_live_s < inf
+            and readings.taken_s[readings.newest_arrived] >= self._drained_at_s
+        )
 
     @property
     def is_whole(self) -> bool:

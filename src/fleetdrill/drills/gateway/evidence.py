@@ -1,5 +1,6 @@
 """What a copy's drill showed, as the judge takes it. A reading is known by its message's token."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 from math import inf
 
@@ -73,8 +74,9 @@ def _judged_messages(player: Player) -> int:
     if not player.is_settled:
         return len(readings.taken_s)
     end, parts = readings.end_of_newest_arrived, readings.messages_a_sample
-    is_young = player.ended_s - readings.taken_s[end - 1] < player.timing.settle_s
-    return end - parts * (is_young and not all(readings.arrivals[end - parts : end]))
+    young = bisect_left(readings.taken_s, player.ended_s - player.timing.settle_s)
+    awaited = (number for number in range(young, end) if not readings.arrivals[number])
+    return next(awaited, end) // parts * parts
 
 
 def _doubts(player: Player) -> dict[str, str]:

@@ -36,7 +36,7 @@ class Redials(NamedTuple):
         if not was_compressed:
             return None
         early_s = [wait_s for at_s, wait_s in waits if at_s <= self.link_back_s / 2]
-        if len(early_s) < 2:
+        if not early_s or len(self.failed_s) < 2:
             return "it dialled too seldom to show how far apart its dials get; raise hold"
         if longest_s > max(early_s) * _GROWTH + _NOISE_S:
             return (

@@ -48,9 +48,8 @@ def notes(run: Run) -> list[str]:
     players, own = run.players, run.stages[0]
     upstream = "your broker, whose own losses count too" if run.broker else "the recorder"
     said = [
-        f"{len(players)} copies of {run.program_file.name} ran, {len(players) - len(own.players)} "
-        f"of them in trials. A reading counts as stored once its token reaches {upstream}. It "
-        f"counts as lost once only fresh ones have come for {show_duration(run.settle_s)}."
+        f"A reading counts as stored once its token reaches {upstream}. It counts as lost once "
+        f"only fresh ones have come for {show_duration(run.settle_s)}."
     ]
     if jitter_s := max(player.timing.jitter_s for player in players):
         said[0] += f" That is counted after the scenario's jitter of {show_duration(jitter_s)}."

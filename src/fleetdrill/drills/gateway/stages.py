@@ -74,9 +74,11 @@ def _trials(scenario: Scenario, plan: Plan) -> list[Stage]:
         dark.append((group, scripts.full_term(scenario, plan, group, ids, from_s, dark_s)))
         silent.append((group, scripts.blackhole(dark_s, group, [last])))
     not_of_load = [name for name, rule in RULES.items() if not rule.of_load]
-    trials = [Stage(f"{show_duration(dark_s)} trial", *staged(scenario, dark, {}), not_of_load)]
+    # Shorter holds keep the trials from being the last to finish: the first has the slowest of
+    # several returns, and the second has two faults in turn.
+    name = f"{show_duration(dark_s)} trial"
+    trials = [Stage(name, *staged(scenario, dark, {}), not_of_load, 0.9)]
     if term_s:
-        # Its two faults come one after the other, and it should not be the last to finish.
         trials.append(Stage("blackhole trial", *staged(scenario, silent, {}), ["no_loss"], 0.25))
     return trials
 
