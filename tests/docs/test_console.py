@@ -17,6 +17,7 @@ THREE_DEVICES = "--set=fleet.devices=3", "--set=sla.no_loss_for=1h"
 # How many blocks of each page the tests below run.
 COVERED = {
     "README": 1,
+    "gateways": 2,  # in tests/drills/gateway
     "incident": 1,
     "plugins": 1,
     "reports": 1,
