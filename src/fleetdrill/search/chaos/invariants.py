@@ -10,7 +10,7 @@ from fleetdrill.broker.transport import BrokerError
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.plugins import Plugins
-from fleetdrill.drills.scenario.faults import BadTimeSync, BrokerRestart, PowerCut
+from fleetdrill.drills.scenario.faults import BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.simulation import World
 from fleetdrill.errors import BadInput
@@ -119,15 +119,6 @@ def _could_cause_loss(world: World, index: int, kinds: set[str]) -> bool:
     return bool(kinds & CAN_CAUSE_LOSS) or is_too_long
 
 
-def _may_not_know_the_time(world: World, index: int) -> bool:
-    """The recorder takes a device's times as they are, with no bound to widen."""
-    faults = [hit.fault for hit in world.plan.hits_on(index)]
-    cuts = [fault for fault in faults if isinstance(fault, PowerCut)]
-    # A boot between two cuts may never sync, and then it has only its RTC.
-    is_undated = len(cuts) > 1 and any(cut.rtc != "kept" for cut in cuts)
-    return is_undated or any(isinstance(fault, BadTimeSync) for fault in faults)
-
-
 def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Violation]:
     device, excuses = world.devices[index], _excuses(world, index)
     group = world.plan.groups[index]
@@ -137,7 +128,7 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
     hindered = hindered or any(
         hit.fault.kind == "message_loss" for hit in world.plan.hits_on(index)
     )
-    backend, cut_costs_s = world.scenario.backend, group.firmware.block_every
+    cut_costs_s = group.firmware.block_every
     is_unheard, spares_alarms = device.id in world.observer.awaited, not excuses
     if group.firmware.binary:
         # The user's firmware promises only what its contract does.
@@ -149,9 +140,7 @@ def _of_device(world: World, index: int, figures: DeviceFigures) -> Iterator[Vio
         "nothing is lost without a cause": unexcused,
         "nothing is stored twice": figures.duplicated + figures.unmatched,
         "nothing is stored wrong": figures.altered,
-        "every time is inside its bound": 0
-        if backend.kind == "recorder" and _may_not_know_the_time(world, index)
-        else figures.mistimed,
+        "every time is inside its bound": figures.mistimed,
         "no page is stale": figures.stale_alarms,
         "a power cut costs one block at most": cuts
         and "unknown" not in excuses

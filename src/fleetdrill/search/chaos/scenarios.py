@@ -70,10 +70,15 @@ def with_random_faults(fleet: Source, seed: int) -> Table:
     length_s = _log_uniform(rng, 1200, min(LONGEST_S, max(1200, _SAMPLES_A_RUN / per_s)))
     # A fault that can cause a loss hides the firmware's own, so half the runs have none.
     kinds = [kind for kind in _KINDS if kind not in CAN_CAUSE_LOSS] if seed % 2 else _KINDS
-    if scenario.backend.kind == "recorder":
-        kinds = [kind for kind in kinds if not kind.startswith("backend_")]
+    # The recorder takes a device's times as they are, so the device must be able to know them.
+    if is_recorded := scenario.backend.kind == "recorder":
+        kinds = [kind for kind in kinds if not kind.startswith(("backend_", "bad_time_sync"))]
     chosen = ["outage", *rng.choices(kinds, k=rng.randint(1, 5))]
     faults = [_fault(rng, kind, length_s, sum(sizes)) for kind in chosen]
+    cuts = [fault for fault in faults if fault["kind"] == "power_cut"]
+    if is_recorded and sum(cut.get("times", 1) for cut in cuts) > 1:
+        for cut in cuts:  # a boot between two may never sync
+            cut["rtc"] = "kept"
     for fault in faults:
         if fault["kind"] == "excursion":
             fault |= _out_of_range(rng.choice(groups))
