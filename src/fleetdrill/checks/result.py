@@ -58,6 +58,14 @@ class Problem(Struct):
     detail: str
 
 
+class Throughput(Struct):
+    """What an outside backend stored while messages waited for it; no rates if none ever did."""
+
+    saturated_s: float
+    messages_per_s: float | None
+    readings_per_s: float | None
+
+
 class Result(Struct, kw_only=True):
     """Of a drill, an audit or a check of a real fleet's export."""
 
@@ -96,6 +104,7 @@ class Result(Struct, kw_only=True):
     program: str | None = None
     # How far the emulator fell behind the real clock.
     slip_s: float = 0.0
+    throughput: Throughput | None = None
     # Of each group.
     channels: dict[str, tuple[Channel, ...]] = {}
 

@@ -23,6 +23,7 @@ from fleetdrill.errors import BadInput, CouldNotRun
 
 RESULT, DETAILS, SCENARIO = "result.json", "details.json", "scenario.toml"
 STORE, TRUTH = "store.sqlite", "truth.sqlite"
+EXPORT, ALARMS = "export.txt", "alarms.txt"
 REPORT, JUNIT, CUSTOMERS = "report.html", "junit.xml", "customers"
 _UNFINISHED = ".unfinished"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG

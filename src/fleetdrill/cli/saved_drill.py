@@ -1,13 +1,13 @@
 """A drill that leaves a folder with its evidence, its result and its report."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import tomli_w
 
-from fleetdrill.checks.result import HashedFile, Result
+from fleetdrill.checks.result import HashedFile, Outcome, Result
 from fleetdrill.checks.run_folder import SCENARIO, claimed, write_outcome
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.cli.file_results import address, hashed
@@ -37,6 +37,7 @@ def drill_and_save(
     title: str = "",
     customer: str = "",
     files: Sequence[HashedFile] = (),
+    run: Callable[[Source, Options], Outcome] = run_drill,
 ) -> Result:
     """`files` are those that the command line named."""
     files = [*files, *_named_files(source)]
@@ -47,7 +48,7 @@ def drill_and_save(
         options.on_audit(truth)
 
     with claimed(folder) as staging:
-        outcome = run_drill(source, replace(options, folder=staging, on_audit=on_audit))
+        outcome = run(source, replace(options, folder=staging, on_audit=on_audit))
         result = outcome.result
         settings = tomli_w.dumps(result.scenario).encode()
         (staging / SCENARIO).write_bytes(settings)

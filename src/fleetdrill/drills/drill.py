@@ -24,11 +24,19 @@ from fleetdrill.drills.world.designs import FirmwareOf
 from fleetdrill.drills.world.fleet import Parts
 from fleetdrill.drills.world.network import Route
 from fleetdrill.drills.world.signals import notes_on_replays
-from fleetdrill.drills.world.simulation import Setup, World, fleet_settings, new_run_id, simulate
+from fleetdrill.drills.world.simulation import (
+    FleetWorld,
+    Setup,
+    World,
+    fleet_settings,
+    new_run_id,
+    simulate,
+)
 from fleetdrill.errors import BadInput
 
 # One address has no more ports than this to spare.
 MAX_DEVICES_OVER_TCP = 25_000
+PREDICTION = "a prediction: your backend was modelled, and not tested"
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,11 @@ class Options:
     queue_url: str | None = None
     # An empty folder for the truth and the store; None keeps neither.
     folder: Path | None = None
-    # Called with the world before its time starts, and with each device as it is audited.
+    # Called before time starts, with a world whose receiver is ours.
     on_world: Callable[[World], object] | None = None
+    # The same, for every drill: in one of the user's backend, the fleet is all there is of a world.
+    on_fleet: Callable[[FleetWorld], object] = lambda _: None
+    # Called with each device as it is audited.
     on_audit: Callable[[DeviceTruth], object] = lambda _: None
     plugins: Plugins | None = None
     trials: bool = True
@@ -65,16 +76,12 @@ def run_drill(source: Source, options: Options | None = None) -> Outcome:
     firmware_of = options.firmware_of or parts.firmware_of
     parts = replace(parts, firmware_of=firmware_of, on_trial=files.add_trial)
     with _keeping_the_truth(options) as on_truth:
-        if _is_of_their_backend(scenario):
-            outcome = _drill_their_backend(source, options, parts, on_truth)
+        if scenario.outside is not None and options.route.broker:
+            outcome = _drill_their_backend(source, options, parts, on_truth, files)
         else:
             outcome = _drill_our_receiver(source.name, scenario, options, parts, on_truth, files)
     outcome.result.notes += [*notes_on_replays(parts.replays), *plugins.notes, *files.notes]
     return outcome
-
-
-def _is_of_their_backend(scenario: Scenario) -> bool:
-    return scenario.outside is not None and scenario.backend.kind != "recorder"
 
 
 def _drill_our_receiver(
@@ -88,8 +95,14 @@ def _drill_our_receiver(
     """Our backend, or the recorder, which needs no broker."""
     if parts.new_receiver:
         options = replace(options, route=Route())
+
+    def on_world(world: World) -> None:
+        options.on_fleet(world)
+        if options.on_world:
+            options.on_world(world)
+
     setup = Setup(
-        options.route, parts, options.on_world, options.queue_url, options.makes_runs,
+        options.route, parts, on_world, options.queue_url, options.makes_runs,
         has_arrived=has_arrived,
     )  # fmt: skip
     with _store_of_a_run(scenario, options.store_url) as store:
@@ -99,8 +112,11 @@ def _drill_our_receiver(
         notes = notes_on(world, store, options.route)
         own = (judge.clauses(figures) for figures in (judge.figures, *judge.groups.values()))
         files.add("drill", (clause for clauses in own for clause in clauses), world.devices)
+        trials, caveats = _trials(world, parts, options)
+        is_prediction = scenario.outside is not None and scenario.backend.kind != "recorder"
         outcome = judge.outcome(
-            *_trials(world, parts, options),
+            trials,
+            [*caveats, PREDICTION] if is_prediction else caveats,
             name=name,
             run_id=store.fleet,
             transport=options.route.name,
@@ -147,15 +163,14 @@ def _store_of_a_run(scenario: Scenario, url: str | None) -> Iterator[Store]:
 
 
 def _drill_their_backend(
-    source: Source, options: Options, parts: Parts, on_truth: OnTruth
+    source: Source, options: Options, parts: Parts, on_truth: OnTruth, files: DeviceFiles
 ) -> Outcome:
-    from fleetdrill.drills.outside import judge, play, script  # only these runs pay for it
+    from fleetdrill.drills.outside import judge, play, preparation  # only these runs pay for it
 
     assert options.route.broker
-    encoder = options.plugins.encoder if options.plugins else None
-    ready = script.script_of(source, options.route.broker, encoder, parts, options.on_world)
-    stage, ending = play.play(ready)
-    return judge.judge(source.name, ready, stage, ending, on_truth, options.trials)
+    drill = preparation.prepare(source, options.route.broker, options.plugins or Plugins(), parts)
+    world, ending = play.play(drill, options.on_fleet, options.settle_s)
+    return judge.judge(world, ending, on_truth, options.trials, files)
 
 
 @contextmanager
@@ -182,8 +197,11 @@ def _refuse_options(scenario: Scenario, options: Options) -> None:
             )
     elif scenario.outside is None:
         return
-    elif options.route.virtual or not options.route.broker:
-        raise BadInput("a scenario with [outside] needs your broker: run it with --broker URL")
+    elif not route.virtual and not route.broker:
+        raise BadInput(
+            "a scenario with [outside] needs your broker: run it with --broker URL, "
+            "or with --virtual for a prediction"
+        )
     elif options.store_url or options.queue_url:
         raise BadInput("--store and --queue are for our backend, and [outside] drills yours")
 
@@ -192,7 +210,11 @@ def _refuse_what_cannot_run(scenario: Scenario, options: Options) -> None:
     _refuse_options(scenario, options)
     if scenario.backend.kind == "recorder":
         return
-    # An outside drill has its own, longer list.
+    if scenario.outside is not None and options.route.virtual:
+        for number, fault in enumerate(scenario.faults):
+            if isinstance(fault, BackendRestore):
+                raise BadInput(f"faults.{number}: the model of your backend has no backups")
+    # A drill of the user's backend has its own, longer list.
     for number, fault in enumerate(scenario.faults if scenario.outside is None else ()):
         if isinstance(fault, BrokerRestart) and options.route.broker:
             raise BadInput(

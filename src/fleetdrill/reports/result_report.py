@@ -88,6 +88,8 @@ def _reproduction(result: Result) -> Section:
     command += ["--broker", result.transport] if "://" in result.transport else []
     command += ["--virtual"] * virtual + ["--no-trials"] * (not result.trials)
     command += ["--program", "program.toml"] * bool(result.program)
+    command += ["--export-command", "CMD"] * bool(result.input)
+    command += ["--alarms-command", "CMD"] * bool(result.alarms_input)
     for file in result.files:
         command += ["--plugin", file.name] * (file.role == "plugin")
     return Section(

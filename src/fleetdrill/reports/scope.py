@@ -24,6 +24,8 @@ def kind_of(result: Result) -> str:
     if result.program:
         return "Drill of a gateway program"
     if result.kind == "run":
+        if "outside" in result.scenario and result.transport == "virtual":
+            return "Simulated drill, with no real backend"
         return "Drill of an outside backend" if "outside" in result.scenario else "Outage drill"
     return "Audit of a backend" if result.kind == "audit" else "Contract check of a real fleet"
 

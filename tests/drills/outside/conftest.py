@@ -17,11 +17,11 @@ from fleetdrill.drills.world.network import Route
 def drill(tmp_path):
     """Drills the backend behind a broker, by default after an outage of half an hour."""
 
-    def run(url, settings=(), plugins=None, prepare=None):
+    def run(url, settings=(), plugins=None, prepare=lambda _: None):
         table = {"outside": {}, "faults": [{"at": "0s", "lasts": "30m"}]}
         source = Source("test", table, tmp_path).with_settings(BRISK | dict(settings))
         route = Route(False, BrokerAddress.parse(url))
-        options = Options(route, on_world=prepare, plugins=plugins)
+        options = Options(route, on_fleet=prepare, plugins=plugins)
         return drill_and_save(source, options, tmp_path / "run")
 
     return run

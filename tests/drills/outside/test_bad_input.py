@@ -8,6 +8,7 @@ from fleetdrill.drills.outside.roster import read_logins
 from fleetdrill.errors import BadInput, CouldNotRun
 
 SINGLE = '{"d": "{device}", "c": "{channel}", "v": "{celsius}"}'
+CSV = {"outside.format": "text", "outside.live.payload": "{device},{channel},{time},{value}"}
 SPARING = {"faults.0.devices": ["dev-000001"]}
 
 
@@ -48,8 +49,17 @@ def nowhere():
         ({"outside.devices": ["a", "a "]}, "stray spaces"),
         ({"firmware.release_on": "stored"}, "there is no [outside.ack]"),
         ({"outside.history.payload": SINGLE, "firmware.readings_per_message": 9}, "must be 1"),
-        ({"backend.messages_per_s": 5}, "sets up our backend"),
-        ({"backend.tempo": 5, "outside.tempo.topic": "t"}, "cannot go with"),
+        ({"backend.max_age": "1h"}, "sets up our backend"),
+        ({"outside.will.topic": "gone"}, "needs a payload, or a plugin"),
+        ({"outside.will": {"topic": "t", "payload": '"{value}"'}}, "holds no readings"),
+        ({"outside.will": {"topic": "{channel}", "payload": "0"}}, "is one message"),
+        ({"outside.format": "text", "outside.live.payload": "a\n{value}"}, "should be one line"),
+        ({"outside.format": "text", "outside.devices": ["a", "b\\"]}, "line protocol cannot hold"),
+        (CSV | {"outside.devices": ["a", "b,c"]}, "'b,c' holds ','"),
+        (
+            {"fleet.channels": [{"name": "a/b"}], "outside.live.topic": "{device}/{channel}"},
+            "the channel 'a/b' cannot be one level",
+        ),
         *(
             ({"faults.1.kind": kind}, f"faults.1: a drill cannot inject {kind}")
             for kind in ("broker_restart", "backend_crash", "backend_slow", "backend_restore")
@@ -68,11 +78,10 @@ def test_an_absent_broker_is_not_a_verdict(drill, nowhere):
         drill(nowhere)
 
 
-@pytest.mark.parametrize("route", [(), ("--virtual",)])
-def test_only_the_command_line_names_the_broker(fleetdrill, route):
-    done = fleetdrill("run", "quarterly", "--set", "outside.preset=json", *route)
+def test_only_the_command_line_names_the_broker(fleetdrill):
+    done = fleetdrill("run", "quarterly", "--set", "outside.preset=json")
     assert done.returncode == 2
-    assert done.stderr.endswith("run it with --broker URL\n")
+    assert "run it with --broker URL" in done.stderr
 
 
 @pytest.mark.parametrize(

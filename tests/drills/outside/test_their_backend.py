@@ -50,7 +50,10 @@ def test_its_export_passes_the_audit(drilled, fleetdrill):
     done = fleetdrill("audit", drilled.folder, drilled.export, "--json")
     assert done.returncode == 0, done.stdout + done.stderr
     result = json.loads(done.stdout)
-    assert {c["name"] for c in result["clauses"] if c["verdict"] == "pass"} == set(STORE_CLAUSES)
+    assert {c["name"] for c in result["clauses"] if c["verdict"] == "pass"} == {
+        *STORE_CLAUSES,
+        "buffer_holds",
+    }
     assert result["metrics"]["readings_stored"] == drilled.result["metrics"]["readings_taken"]
     assert result["metrics"]["readings_stored"] >= 2 * 3 * (8 * 240 - 1)
 

@@ -12,7 +12,8 @@ from fleetdrill.checks.truth import BootTruth, DeviceTruth
 from fleetdrill.drills.judging.identity import UNNAMED, pair_boots
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.world.simulation import World
+from fleetdrill.drills.world.receiver import Receiver
+from fleetdrill.drills.world.simulation import FleetWorld, World
 from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.wire.channels import step_of
 
@@ -68,7 +69,7 @@ def truth_of(fleet: PlayedFleet, index: int, cut_off_s: float | None = None) -> 
 
 
 def evidence_of(
-    world: World, index: int, truth: DeviceTruth, history: DeviceHistory, known: Fact
+    world: FleetWorld, index: int, truth: DeviceTruth, history: DeviceHistory, known: Fact
 ) -> Evidence:
     """Also adds the firmware's notes to the truth, so that an audit has them too."""
     device, start_s = world.devices[index], world.scenario.start.timestamp()
@@ -112,26 +113,39 @@ def _ask_for_notes(device: Device, truth: DeviceTruth, rows: Sequence[Rows]) -> 
             truth.boots[at].notes = notes
 
 
+def received_by(
+    receiver: Receiver, device: Device, truth: DeviceTruth
+) -> tuple[Evidence, DeviceHistory]:
+    evidence, history = receiver.evidence(truth)
+    _ask_for_notes(device, truth, [series.rows for series in evidence.series])
+    for series, boot in zip(evidence.series, truth.boots, strict=True):
+        series.notes = boot.notes
+    return evidence, history
+
+
 def received(
     world: World, store: Store, index: int, truth: DeviceTruth
 ) -> tuple[Evidence, DeviceHistory]:
     """By what the drill's receiver holds now: our backend, or the one in its place."""
     if world.receiver:
-        evidence, history = world.receiver.evidence(truth)
-        _ask_for_notes(world.devices[index], truth, [series.rows for series in evidence.series])
-        for series, boot in zip(evidence.series, truth.boots, strict=True):
-            series.notes = boot.notes
-        return evidence, history
+        return received_by(world.receiver, world.devices[index], truth)
     history = device_history(store.ledgers(truth.device), store.settings)
     return evidence_of(world, index, truth, history, OF_OUR_BACKEND), history
 
 
 def has_arrived(world: World, index: int, before_s: float, and_live: bool) -> bool:
     """Whether the receiver, in a drill under way, holds all that it is owed from before then."""
-    scenario, now_s = world.scenario, world.loop.time()
     if not world.devices[index].boots:
         return False
-    evidence, _ = received(world, world.service.store, index, truth_of(world, index, now_s))
+    truth = truth_of(world, index, world.loop.time())
+    evidence, _ = received(world, world.service.store, index, truth)
+    return holds_all_before(world, evidence, before_s, and_live)
+
+
+def holds_all_before(
+    world: FleetWorld, evidence: Evidence, before_s: float, and_live: bool
+) -> bool:
+    scenario, now_s = world.scenario, world.loop.time()
     measured, start_s = measure(evidence, scenario.sla), scenario.start.timestamp()
     taken_s, whole_s, figures = (
         measured.arrivals.taken_s,

@@ -1,6 +1,7 @@
 """Auditing a whole fleet, and giving the verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from fleetdrill.backend.readings import DeviceHistory
@@ -17,17 +18,21 @@ from fleetdrill.drills.judging.meters import read_meters
 from fleetdrill.drills.judging.timeline import TimelineBuilder, load_of
 from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.world.network import Route
-from fleetdrill.drills.world.simulation import Ending, World
+from fleetdrill.drills.world.simulation import Ending, FleetWorld, World
 from fleetdrill.units import show_duration
 
 OnTruth = Callable[[DeviceTruth], object]
 
 
-class DrillJudge(Judge):
+class FleetJudge(Judge):
     """The judge, fed from a world that has been played to its end."""
 
     def __init__(
-        self, world: World, ending: Ending, played: str = "drill", contract: Contract | None = None
+        self,
+        world: FleetWorld,
+        ending: Ending,
+        played: str = "drill",
+        contract: Contract | None = None,
     ) -> None:
         super().__init__(contract or world.scenario.sla, played)
         self._world, self._ending = world, ending
@@ -43,13 +48,6 @@ class DrillJudge(Judge):
                 measured.figures.first_crash = f"first at {clock_time(crash.at_s)}: {crash}"
         self._timeline.add(measured, len(evidence.series[0].channels))
 
-    def read_store(self, store: Store, on_truth: OnTruth = lambda _: None) -> None:
-        for index in range(len(self._world.devices)):
-            truth = truth_of(self._world, index, self._world.cut_off_s)
-            evidence, history = received(self._world, store, index, truth)
-            on_truth(truth)
-            self.add_device(index, evidence, history)
-
     @property
     def groups(self) -> Mapping[str, Figures]:
         indices = members(self._world.scenario)
@@ -63,6 +61,23 @@ class DrillJudge(Judge):
         fields |= {"seed": scenario.seed, "scenario": scenario.as_table()}
         result = self.result(groups, trials, caveats, **fields)
         return Outcome(result, Details(self._timeline.build(), self.figures))
+
+
+class DrillJudge(FleetJudge):
+    """Of a world whose receiver is ours, and can be read."""
+
+    def __init__(
+        self, world: World, ending: Ending, played: str = "drill", contract: Contract | None = None
+    ) -> None:
+        super().__init__(world, ending, played, contract)
+        self._received = partial(received, world)
+
+    def read_store(self, store: Store, on_truth: OnTruth = lambda _: None) -> None:
+        for index in range(len(self._world.devices)):
+            truth = truth_of(self._world, index, self._world.cut_off_s)
+            evidence, history = self._received(store, index, truth)
+            on_truth(truth)
+            self.add_device(index, evidence, history)
 
 
 def _real_capacity(world: World, store: Store, route: Route) -> list[str]:

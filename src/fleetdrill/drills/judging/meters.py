@@ -5,13 +5,13 @@ from fleetdrill.checks.evidence import merged
 from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.drills.scenario.tables import DAY_S
 from fleetdrill.drills.world.fleet import line_of
-from fleetdrill.drills.world.simulation import Ending, World
+from fleetdrill.drills.world.simulation import Ending, FleetWorld
 from fleetdrill.firmware_sim.hardware.flash import ENDURANCE_ERASES
 from fleetdrill.firmware_sim.hardware.link import MESSAGE_OVERHEAD_BYTES, PACKET_BYTES
 
 
 def read_meters(
-    figures: DeviceFigures, world: World, ending: Ending, index: int, history: DeviceHistory
+    figures: DeviceFigures, world: FleetWorld, ending: Ending, index: int, history: DeviceHistory
 ) -> None:
     device, ran_s = world.devices[index], ending.at_s
     flash, days, data_bytes = device.flash, ran_s / DAY_S, ending.data_bytes[index]

@@ -2,21 +2,24 @@
 
 from typing import Any
 
-from fleetdrill.drills.outside.message import Extent
+from fleetdrill.drills.outside.message import Extent, Message, Sample
 from fleetdrill.drills.outside.payload_format import PayloadFormat
+from fleetdrill.drills.outside.templates import NO_TOPIC_LEVEL, is_topic_level
 from fleetdrill.drills.scenario.faults import Absence, Blackhole, DeviceFault, MessageLoss, Outage
 from fleetdrill.drills.scenario.plan import Hit, Plan, device_id
 from fleetdrill.drills.scenario.tables import BackendTable, Firmware, Fleet, Scenario
 from fleetdrill.drills.world.fleet import stagger_s
 from fleetdrill.errors import BadInput
 
-_BACKEND_KEYS_FOR_DEVICES = ("tempo", "jitter")
+# Those that devices keep to, and the capacity that a prediction assumes.
+_BACKEND_KEYS = ("kind", "tempo", "jitter", "messages_per_s", "readings_per_s")
 
 
 def adapt_scenario(scenario: Scenario, payload_format: PayloadFormat) -> Scenario:
     """The scenario as it will really run, which is what the result records."""
-    _check_formats(scenario, payload_format)
-    _check_backend_table(scenario.backend, payload_format)
+    if not all(group.firmware.binary for group in scenario.all_groups):
+        _check_formats(scenario, payload_format)
+    _check_backend_table(scenario.backend)
     changes: dict[str, Any] = {"outside": payload_format.table.model_dump()}
     changes["groups"] = [
         group.model_copy(
@@ -41,22 +44,38 @@ def _check_formats(scenario: Scenario, payload_format: PayloadFormat) -> None:
             raise BadInput(f"outside.{name} needs {{channel}} to tell {probes} probes apart")
     if "message" in (payload_format.live.names or payload_format.live.topic.names):
         raise BadInput("outside.live: only history has a {message} number")
+    if payload_format.will and payload_format.will.extent is Extent.READING:
+        raise BadInput("outside.will is one message, so it cannot be about one channel")
+    in_topics = {name for stream in payload_format.streams for name in stream.topic.names}
+    for channel in (each for group in scenario.all_groups for each in group.all_channels):
+        for name, text in (("channel", channel.name), ("unit", channel.unit)):
+            if name in in_topics and not is_topic_level(text):
+                raise BadInput(f"the {name} {text!r} {NO_TOPIC_LEVEL}")
     if table.ack and payload_format.history.lacks("message"):
         raise BadInput("outside.history needs {message}, the number that an ack gives back")
 
 
-def _check_backend_table(backend: BackendTable, payload_format: PayloadFormat) -> None:
+def _check_backend_table(backend: BackendTable) -> None:
     usual = BackendTable()
     for key, value in backend:
-        if value != getattr(usual, key):
-            if key not in _BACKEND_KEYS_FOR_DEVICES:
-                raise BadInput(f"backend.{key} sets up our backend, and this drill is of yours")
-            if payload_format.table.tempo:
-                raise BadInput(f"backend.{key} cannot go with outside.tempo, which replaces it")
+        if key not in _BACKEND_KEYS and value != getattr(usual, key):
+            raise BadInput(f"backend.{key} sets up our backend, and this drill is of yours")
+
+
+def check_names(payload_format: PayloadFormat, plan: Plan) -> None:
+    """Find an id or a channel that a text line cannot hold now, and not in mid-drill."""
+    streams = [stream for stream in payload_format.streams if stream.names is not None]
+    for device, group in zip(plan.ids, plan.groups, strict=True):
+        sample = Sample(0, 0, 0, [0.0] * group.probes)
+        message = Message("0", device, "live", 0, 0, 0, 0, 0, [sample], group.all_channels)
+        for stream in streams:
+            stream.render(message)
 
 
 def _adapted_firmware(firmware: Firmware, fleet: Fleet, payload_format: PayloadFormat) -> Firmware:
     """A block must be exactly one message, or tempo and window would count the wrong thing."""
+    if firmware.binary:
+        return firmware
     needs: dict[str, tuple[object, str]] = {}
     if not payload_format.table.ack:
         without_acks = "sent" if firmware.release_on == "sent" else "puback"

@@ -7,6 +7,7 @@ from math import ceil
 from fleetdrill.broker.address import BrokerAddress
 from fleetdrill.broker.paho_transport import PahoTransport
 from fleetdrill.broker.transport import BrokerError, Callback, Connection, OnMessage, Will
+from fleetdrill.drills.outside.hang_ups import HangUps, Publish
 from fleetdrill.drills.outside.payload_format import PayloadFormat
 from fleetdrill.drills.outside.roster import Roster
 
@@ -16,7 +17,7 @@ _LONGEST_KEEPALIVE_S = 65_535
 
 
 class ExternalTransport:
-    """A transport that logs each device in as itself, and leaves no will."""
+    """A transport that logs each device in as itself, and notes how the broker treats it."""
 
     def __init__(
         self,
@@ -36,19 +37,31 @@ class ExternalTransport:
         )
         # How often each thing went wrong with a connection.
         self.problems: Counter[str] = Counter()
+        self.hang_ups = HangUps()
+        # Since when the broker has let nobody in, on the loop's clock.
+        self.refusing_since_s: float | None = None
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
     ) -> Connection:
+        now_s, hang_ups = asyncio.get_running_loop().time, self.hang_ups
+        watched = _WatchedConnection(client_id, hang_ups)
+
         def lose() -> None:
             self.problems["the broker hung up"] += 1
+            watched.on_hang_up(now_s())
             on_lost()
 
         try:
-            return await self._paho.connect(client_id, on_message, lose)
+            connection = await self._paho.connect(client_id, on_message, lose, will)
         except BrokerError as error:
             self.problems[str(error)] += 1
+            self.refusing_since_s = self.refusing_since_s or now_s()
+            hang_ups.on_refusal(client_id, str(error), now_s())
             raise
+        self.refusing_since_s = None
+        watched.on_open(connection, now_s())
+        return watched
 
     async def try_logins(self) -> None:
         """Find a wrong address or password now, and not as a failed clause hours later."""
@@ -81,3 +94,52 @@ class ExternalTransport:
 
     async def aclose(self) -> None:
         await self._paho.aclose()
+
+
+class _WatchedConnection:
+    """It knows what the broker had yet to acknowledge when it hung up."""
+
+    _connection: Connection
+
+    def __init__(self, client_id: str, hang_ups: HangUps) -> None:
+        self._client_id, self._hang_ups = client_id, hang_ups
+        self._opened_s: float | None = None
+        self._unacknowledged: list[Publish] = []
+
+    def on_open(self, connection: Connection, now_s: float) -> None:
+        self._connection, self._opened_s = connection, now_s
+        self._hang_ups.on_open(now_s)
+
+    def on_hang_up(self, now_s: float) -> None:
+        if self._opened_s is not None:
+            self._hang_ups.on_hang_up(self._client_id, now_s - self._opened_s, self._unacknowledged)
+        self._end()
+
+    def publish(
+        self, topic: str, payload: bytes, on_puback: Callback | None = None, retain: bool = False
+    ) -> None:
+        self._unacknowledged.append(sent := Publish(topic, len(payload)))
+
+        def acknowledge() -> None:
+            self._unacknowledged.remove(sent)
+            self._hang_ups.on_puback(self._client_id, sent)
+            if on_puback:
+                on_puback()
+
+        self._connection.publish(topic, payload, acknowledge, retain)
+
+    async def subscribe(self, *filters: str) -> None:
+        await self._connection.subscribe(*filters)
+
+    def close(self) -> None:
+        self._end()
+        self._connection.close()
+
+    def abort(self) -> None:
+        self._end()
+        self._connection.abort()
+
+    def _end(self) -> None:
+        if self._opened_s is not None:
+            self._opened_s = None
+            self._hang_ups.on_close()

@@ -32,7 +32,7 @@ class Sample(Struct, frozen=True, gc=False):
 class Message(Struct, frozen=True, gc=False):
     run: str
     device: str
-    stream: Literal["live", "history"]
+    stream: Literal["live", "history", "connect", "will"]
     # Counts a device's history messages from 0, and a resend keeps it. Live messages have none.
     number: int | None
     generation: int
@@ -42,6 +42,19 @@ class Message(Struct, frozen=True, gc=False):
     samples: list[Sample]
     # All of the device's, with their names and units.
     channels: tuple[Channel, ...] = ()
+    # Counts the device's connections from 0. A will has that of the connection that leaves it.
+    connection: int = 0
+    # Where it goes. It is filled in for a plugin's `encode`.
+    topic: str = ""
+
+    @property
+    def readings(self) -> list[tuple[int | str, float | None, float]]:
+        """The channel, the time in ms and the value of each."""
+        return [
+            (channel, sample.time_ms, value)
+            for sample in self.samples
+            for channel, value in enumerate(sample.values, self.first_channel)
+        ]
 
     def split(self, extent: Extent) -> list["Message"]:
         """The same readings, in parts that each hold no more than `extent`."""

@@ -53,17 +53,20 @@ class Outbox:
         np.copyto(kept_ms, offered_ms, where=np.isnan(kept_ms))
         return [int(stamp_ms) for stamp_ms in kept_ms.tolist()]
 
-    def add(self, message: Message, size_bytes: int, utc_s: float) -> None:
+    def add(self, message: Message, size_bytes: int, utc_s: float) -> int:
+        """Returns how many of its readings had not been sent before."""
         sent, first = self._boots[message.generation, message.boot], message.samples[0]
         cells = (
             slice(first.number, first.number + len(message.samples)),
             slice(message.first_channel, message.first_channel + len(first.values)),
         )
-        sent.sent_s[cells] = np.fmin(sent.sent_s[cells], utc_s)
         sent.values[cells] = [sample.values for sample in message.samples]
+        is_new = np.isnan(sent.sent_s[cells]) & ~np.isnan(sent.values[cells])
+        sent.sent_s[cells] = np.fmin(sent.sent_s[cells], utc_s)
         if message.stream == "history":
             self._history_bytes += size_bytes
             self._history_readings += len(message.samples) * len(first.values)
+        return int(is_new.sum())
 
     def as_history(self) -> DeviceHistory:
         """The store of a backend that loses nothing and takes no time. It vouches for no time."""

@@ -1,38 +1,61 @@
 """How the user's backend speaks: what it is sent, and what its answers mean. No I/O."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fleetdrill.drills.outside.message import Extent, Message
-from fleetdrill.drills.outside.tables import Outside, Stream
-from fleetdrill.drills.outside.templates import json_template, topic_template
+from fleetdrill.drills.outside.tables import Outside, Publication, Stream
+from fleetdrill.drills.outside.templates import topic_template
 from fleetdrill.drills.plugins import Encoder
+from fleetdrill.errors import BadInput
 from fleetdrill.wire.messages import Tempo, encode
 
 _NUMBER = int, float
 
 
-class StreamFormat:
-    """The topic and the payload of one stream."""
+class Encoded(bytes):
+    """A payload that knows its readings, so that a model of their backend need not parse it."""
 
-    def __init__(self, stream: Stream, encoder: Encoder | None) -> None:
-        self.topic = topic_template(stream.topic)
+    message: Message
+
+
+class StreamFormat:
+    """The topic and the payload of one kind of message."""
+
+    def __init__(self, table: Publication, encoder: Encoder | None) -> None:
+        self.topic = topic_template(table.topic)
         self.extent = self.topic.extent
         # The placeholders in use; None where a plugin decides what a payload holds.
         self.names: frozenset[str] | None = None
-        if not encoder:
-            payload = json_template(stream.payload)
+        self._encode: Callable[[str, Message], bytes]
+        # A stream always has a payload, if only the preset's.
+        if encoder and (isinstance(table, Stream) or table.payload is None):
+            self._encode = lambda topic, message: encoder(replace(message, topic=topic))
+        elif payload := table.template:
             self.extent = Extent(max(self.extent, payload.extent))
             self.names = self.topic.names | payload.names
-        self._encode = encoder or (lambda message: encode(payload.render(message)))
+            as_bytes = str.encode if table.format == "text" else encode
+            self._encode = lambda _, message: as_bytes(payload.render(message))
+        else:
+            raise BadInput(
+                f"outside: the message on {table.topic} needs a payload, or a plugin with encode"
+            )
 
     def lacks(self, *names: str) -> bool:
         """Whether it surely has none of these placeholders."""
         return self.names is not None and self.names.isdisjoint(names)
 
     def render(self, message: Message) -> list[tuple[str, bytes]]:
-        return [(self.topic.render(m), self._encode(m)) for m in message.split(self.extent)]
+        rendered: list[tuple[str, bytes]] = []
+        for part in message.split(self.extent):
+            topic = self.topic.render(part)
+            payload = Encoded(self._encode(topic, part))
+            payload.message = part
+            rendered.append((topic, payload))
+        return rendered
 
 
 class PayloadFormat:
@@ -43,6 +66,12 @@ class PayloadFormat:
             StreamFormat(table.live, encoder),
             StreamFormat(table.history, encoder),
         )
+        self.on_connect = [StreamFormat(each, encoder) for each in table.on_connect]
+        self.will = StreamFormat(table.will, encoder) if table.will else None
+
+    @property
+    def streams(self) -> list[StreamFormat]:
+        return [self.live, self.history, *self.on_connect, *filter(None, [self.will])]
 
     def for_device(self, template: str, device: str) -> str:
         nothing = Message(self.run_id, device, "live", None, 0, 0, 0, 0, [])

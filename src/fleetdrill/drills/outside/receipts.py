@@ -20,6 +20,10 @@ class Receipts:
         self._awaited: dict[int, _Awaited] = {}
         self._next: int | None = None
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._awaited)
+
     def expect(self, first: int, end: int, number: int | None, release: Callback) -> None:
         """A gap has no number: the backend is not told of it, so nothing need confirm it."""
         if self._next is None:

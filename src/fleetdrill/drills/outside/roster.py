@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fleetdrill.broker.credentials import Credentials, read_secret
 from fleetdrill.drills.outside.tables import Outside
+from fleetdrill.drills.outside.templates import NO_TOPIC_LEVEL, is_topic_level
 from fleetdrill.errors import BadInput
 
 _SEPARATORS = ",;\t|"
@@ -42,9 +43,9 @@ def roster_of(table: Outside, count: int, run_id: str, folder: Path) -> Roster:
             f"{where} names {len(listed):,} of the {count:,} devices; "
             f"name the rest, or set fleet.devices = {len(listed)}"
         )
-    in_topics = any(
-        "{device}" in t for t in (table.live.topic, table.history.topic, *table.filters)
-    )
+    published = table.live, table.history, table.will, *table.on_connect
+    topics = [*(each.topic for each in published if each), *table.filters]
+    in_topics = any("{device}" in topic for topic in topics)
     for number, (name, times) in enumerate(Counter(listed[:count]).items(), 1):
         flaw = "is there twice" if times > 1 else _flaw_in(name, in_topics)
         if not flaw and logins and name not in logins:
@@ -61,8 +62,8 @@ def _flaw_in(name: str, in_topics: bool) -> str | None:
         return f"should be 1 to {_LONGEST_ID} printable characters"
     if name != " ".join(unicodedata.normalize("NFC", name).split()):
         return "has stray spaces or loose accents, which an export does not keep"
-    if in_topics and (name.startswith("$") or set(name) & set("/+#")):
-        return "cannot be one level of a topic, which has no /, + or # and no $ in front"
+    if in_topics and not is_topic_level(name):
+        return NO_TOPIC_LEVEL
     return None
 
 

@@ -9,17 +9,20 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import nan
+from typing import Literal
 
 from fleetdrill.broker.transport import Callback, Will
 from fleetdrill.drills.outside.message import Message, Sample
 from fleetdrill.drills.outside.outbox import Outbox
 from fleetdrill.drills.outside.payload_format import PayloadFormat, StreamFormat
 from fleetdrill.drills.outside.receipts import Receipts
+from fleetdrill.drills.outside.throughput import SendLog
 from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.firmware_sim.default.pace import SLOW_RATE_PER_S
 from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.firmware_sim.hardware.modem import Modem
-from fleetdrill.firmware_sim.hardware.session import Values
+from fleetdrill.firmware_sim.hardware.session import Session, Values
 from fleetdrill.wire.blocks import Block, block_values, decode_block
 from fleetdrill.wire.messages import (
     Ack,
@@ -39,34 +42,48 @@ OWN_TOPICS = Topics("own")
 
 
 @dataclass(frozen=True)
-class Talk:
-    """What the fleet's interpreters share."""
+class Translation:
+    """What the fleet's modems share."""
 
     payload_format: PayloadFormat
     # What devices keep to when the backend publishes no tempo.
     built_in_tempo: Tempo
     on_live: Callable[[str, Live], None]
     utc_s: Callable[[], float]
+    # Whether a tempo that the backend publishes may not exceed the built-in one.
+    caps_tempo: bool = False
+    sends: SendLog | None = None
     # Acks and tempos that came, and those that made no sense.
     heard: Counter[str] = field(default_factory=Counter)
     unread: Counter[str] = field(default_factory=Counter)
 
+    def kept(self, heard: Tempo) -> Tempo:
+        """What a device makes of their tempo."""
+        rate, own = heard.rate, self.built_in_tempo
+        if self.caps_tempo and own.rate is not None:
+            rate = own.rate if rate is None else min(rate, own.rate)
+        return Tempo(1, rate, own.jitter_s if heard.jitter_s is None else heard.jitter_s)
+
 
 class TranslatingModem(Modem):
-    def __init__(self, device: Device, group: Group, talk: Talk, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, device: Device, group: Group, translation: Translation, tasks: asyncio.TaskGroup
+    ) -> None:
         own = device.modem
         super().__init__(own.link, own.network, own.rng, own.keepalive_s, tasks)
-        self._device = device.id
+        self._device, self._hardware = device.id, device
         self._channels = device.signals.channels
         self._awaits_acks = group.firmware.release_on == "stored"
-        self._talk = talk
-        self._payload_format = payload_format = talk.payload_format
+        self._translation = translation
+        self._payload_format = payload_format = translation.payload_format
         self._ack_topic, self._tempo_topic = (
             table and payload_format.for_device(table.topic, device.id)
             for table in (payload_format.table.ack, payload_format.table.tempo)
         )
         self.outbox = Outbox(len(self._channels))
         self._has_dialled: object = None
+        self._connections = 0
+        self._announced_on: object = None
         # These three are of one connection.
         self._receipts = Receipts()
         self._greeted = False
@@ -86,12 +103,36 @@ class TranslatingModem(Modem):
             self._has_dialled = self.listener
             self._tell_firmware(OWN_TOPICS.tempo, encode(Tempo(1, SLOW_RATE_PER_S)))
         if not payload_format.table.tempo:
-            self._tell_firmware(OWN_TOPICS.tempo, encode(self._talk.built_in_tempo))
+            self._tell_firmware(OWN_TOPICS.tempo, encode(self._translation.built_in_tempo))
+        theirs = payload_format.will
         super().connect(
             payload_format.client_id(self._device),
             payload_format.filters(self._device),
-            has_waited=has_waited,
+            Will(*theirs.render(self._notice("will"))[0]) if theirs else None,
+            has_waited,
         )
+
+    @property
+    def awaits_an_answer(self) -> bool:
+        return self.session is not None and self._receipts.is_waiting
+
+    def _notice(self, stream: Literal["connect", "will"]) -> Message:
+        """It is about the coming connection, and has the device's time but no readings."""
+        boot = self._hardware.boots[-1]
+        board = boot.board
+        now = Sample(0, board.rtc.read_ms(), board.counter.read_ms(), [nan] * len(self._channels))
+        generation, number = boot.firmware.boot_name or (0, 0)
+        return Message(
+            self._payload_format.run_id, self._device, stream, None, generation, number,
+            board.period_ms, 0, [now], self._channels, self._connections,
+        )  # fmt: skip
+
+    def _announce(self, session: Session) -> None:
+        self._announced_on = session
+        for stream in self._payload_format.on_connect:
+            for topic, payload in stream.render(self._notice("connect")):
+                session.publish(topic, payload)
+        self._connections += 1
 
     def _tell_firmware(self, topic: str, payload: bytes) -> None:
         """Not at once: the firmware may be in the middle of sending."""
@@ -111,6 +152,9 @@ class TranslatingModem(Modem):
     def publish(self, topic: str, payload: bytes, on_puback: Callback | None = None) -> None:
         if self.on_publish:
             self.on_publish(topic, payload)
+        # The firmware publishes its hello as soon as it is connected.
+        if self.session and self.session is not self._announced_on:
+            self._announce(self.session)
         stream = topic.rpartition("/")[2]
         if stream == LIVE:
             self._send_live(decode_live(payload))
@@ -142,9 +186,10 @@ class TranslatingModem(Modem):
             0,
             samples,
             self._channels,
+            self._connections - 1,
         )
         self._send(self._payload_format.live, message, None)
-        self._talk.on_live(self._device, live)
+        self._translation.on_live(self._device, live)
 
     def _send_history(self, block: Block, on_puback: Callback | None) -> None:
         number, end = self.outbox.number_of(block.generation, block.sequence), block.sequence + 1
@@ -154,6 +199,7 @@ class TranslatingModem(Modem):
             *(block.generation, block.boot, block.period_ms, block.first_channel),
             self._samples(block, block.first_sample, rows),
             self._channels,
+            self._connections - 1,
         )
         release = on_puback or partial(self._release, block.generation, end)
         self._receipts.expect(block.sequence, end, number, release)
@@ -173,14 +219,21 @@ class TranslatingModem(Modem):
             for row, celsius in enumerate(rows)
         ]
 
-    def _send(self, spelling: StreamFormat, message: Message, on_puback: Callback | None) -> None:
-        publishes = spelling.render(message)
+    def _send(self, stream: StreamFormat, message: Message, on_puback: Callback | None) -> None:
+        publishes = stream.render(message)
         # Releasing a block on the receipt for a part of it would lose the rest.
         assert message.stream == "live" or len(publishes) == 1
-        self.outbox.add(message, len(publishes[0][1]), self._talk.utc_s())
+        now_s, sends = self._translation.utc_s(), self._translation.sends
+        new = self.outbox.add(message, len(publishes[0][1]), now_s)
+        readings = len(message.samples) * len(message.samples[0].values) // len(publishes)
+        if not (session := self.session):
+            return
         for topic, payload in publishes:
-            if self.session:
-                self.session.publish(topic, payload, on_puback)
+            session.publish(topic, payload, on_puback)
+            if sends:
+                way_s = session.free_at_s - self.loop.time() + self.link.round_trip_s / 2
+                sends.add(self._device, message.number, now_s + way_s, readings, min(new, readings))
+                new = max(0, new - readings)
 
     def _confirm(self, numbers: range) -> None:
         if self.session:
@@ -190,17 +243,20 @@ class TranslatingModem(Modem):
         self._tell_firmware(OWN_TOPICS.of(self._device, ACK), encode(Ack(1, generation, end)))
 
     def receive(self, topic: str, payload: bytes) -> None:
-        talk = self._talk
+        translation = self._translation
         if topic == self._ack_topic:
-            talk.heard["acks"] += 1
+            translation.heard["acks"] += 1
             numbers = self._payload_format.acknowledged(payload)
             # An ack for what was never sent is left from another run, or means something else.
             if numbers is None or numbers.stop > self.outbox.numbered:
-                talk.unread["acks"] += 1
-            elif self._awaits_acks:
-                self._confirm(numbers)
+                translation.unread["acks"] += 1
+            else:
+                if translation.sends and numbers:
+                    translation.sends.acknowledge(self._device, numbers[-1], translation.utc_s())
+                if self._awaits_acks:
+                    self._confirm(numbers)
         if topic == self._tempo_topic:
-            talk.heard["tempo messages"] += 1
+            translation.heard["tempo messages"] += 1
             tempo = self._payload_format.tempo(payload)
-            talk.unread["tempo messages"] += tempo is None
-            self._tell_firmware(OWN_TOPICS.tempo, encode(tempo) if tempo else b"")
+            translation.unread["tempo messages"] += tempo is None
+            self._tell_firmware(OWN_TOPICS.tempo, encode(translation.kept(tempo)) if tempo else b"")

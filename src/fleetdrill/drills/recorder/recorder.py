@@ -4,9 +4,11 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Any
 
+from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.readings import DeviceHistory
 from fleetdrill.broker.transport import (
     BrokerError,
@@ -16,12 +18,13 @@ from fleetdrill.broker.transport import (
     Transport,
     Will,
 )
-from fleetdrill.checks.evidence import Evidence
+from fleetdrill.checks.evidence import Evidence, Fact
 from fleetdrill.checks.truth import DeviceTruth
-from fleetdrill.drills.outside.payload_format import PayloadFormat
-from fleetdrill.drills.outside.translating_modem import OWN_TOPICS, Talk, TranslatingModem
+from fleetdrill.drills.outside.payload_format import Encoded, PayloadFormat
+from fleetdrill.drills.outside.translating_modem import OWN_TOPICS, TranslatingModem, Translation
 from fleetdrill.drills.plugins import Plugins
 from fleetdrill.drills.recorder.recording import Recording
+from fleetdrill.drills.recorder.store_queue import StoreQueue
 from fleetdrill.drills.recorder.template_reading import Read, StreamReader
 from fleetdrill.drills.scenario.tables import Scenario
 from fleetdrill.drills.world.observer import Observer, Watch
@@ -53,7 +56,11 @@ class Recorder:
         plugins: Plugins,
         transport: Transport,
         utc_s: Callable[[], float],
+        capacity: Capacity | None = None,
     ) -> None:
+        """With a capacity it stands in for the user's backend, and stores no faster than that."""
+        self._queue = capacity and StoreQueue(capacity)
+        self._only_listens = False
         self._scenario = scenario
         self._format = payload_format
         self._plugins = plugins
@@ -70,13 +77,28 @@ class Recorder:
         """Our own firmware is given a modem that speaks the format."""
         backend = self._scenario.backend
         tempo = Tempo(1, backend.tempo, backend.jitter)
-        talk = Talk(self._format, tempo, observer.listeners.on_live, self._utc_s)
+        translation = Translation(self._format, tempo, observer.listeners.on_live, self._utc_s)
+        self._meet(observer)
         for watch in observer.watches.values():
-            device = watch.device
-            sender = _Sender(watch, Recording(device.signals.channels), set())
-            self._senders[self._format.client_id(device.id)] = sender
             if not watch.group.firmware.binary:
-                device.modem = TranslatingModem(device, watch.group, talk, tasks)
+                watch.device.modem = TranslatingModem(watch.device, watch.group, translation, tasks)
+        if self._queue:
+            self._queue.on_lag = observer.listeners.on_commit
+            observer.listeners.on_tempo(tempo)
+
+    def listen(self, observer: Observer) -> None:
+        """In place of `fit` and `run`: keep what is sent, and leave the answers to a backend."""
+        self._only_listens = True
+        self._meet(observer)
+
+    def _meet(self, observer: Observer) -> None:
+        for watch in observer.watches.values():
+            sender = _Sender(watch, Recording(watch.device.signals.channels), set())
+            self._senders[self._format.client_id(watch.device.id)] = sender
+
+    @property
+    def oldest_arrival_s(self) -> float:
+        return self._queue.oldest_arrival_s if self._queue else inf
 
     async def connect(
         self, client_id: str, on_message: OnMessage, on_lost: Callback, will: Will | None = None
@@ -96,6 +118,8 @@ class Recorder:
             finally:
                 self._own = None if self._own is own else self._own
                 own.close()
+                if self._queue:
+                    self._queue.clear()
 
     async def _connect(self, on_lost: Callback) -> Connection:
         while True:
@@ -114,16 +138,25 @@ class Recorder:
     # Messages.
 
     def _receive(self, sender: _Sender, topic: str, payload: bytes) -> None:
-        if not (own := self._own):
+        if not self._own and not self._only_listens:
             return
         read = self._read(sender, topic, payload)
+        if self._queue:
+            readings = len(read.readings) if read else 0
+            self._queue.add(readings, partial(self._store, sender, topic, payload, read))
+        else:
+            self._store(sender, topic, payload, read)
+
+    def _store(self, sender: _Sender, topic: str, payload: bytes, read: Read | None) -> None:
         if read and read.readings:
             sender.recording.add(read.readings, self._utc_s())
             sender.recording.payload_bytes += len(payload)
             self._note_a_drain(sender.watch, read)
-        else:
+        elif not (isinstance(payload, Encoded) and payload.message.stream == "connect"):
             self._unread += 1
             self._first_unread = self._first_unread or f"{topic} {payload[:_SHOWN_BYTES]!r}"
+        if not (own := self._own):
+            return
         if self._plugins.replier:
             for answer in self._plugins.replier(topic, payload):
                 own.publish(*answer)
@@ -131,6 +164,11 @@ class Recorder:
             self._acknowledge(own, sender, read.number)
 
     def _read(self, sender: _Sender, topic: str, payload: bytes) -> Read | None:
+        if isinstance(payload, Encoded):
+            if payload.message.stream == "connect":
+                return None
+            if self._queue or self._only_listens:
+                return Read(payload.message.readings, payload.message.number)
         if self._plugins.decoder:
             return Read(list(self._plugins.decoder(topic, payload)))
         channels = len(sender.watch.device.signals.channels)
@@ -169,17 +207,37 @@ class Recorder:
         recording, boots = sender.recording, sender.watch.device.boots
         rtc = [getattr(boot.firmware, "rtc_settings", ()) for boot in boots]
         history = DeviceHistory([], [], [], recording.payload_bytes, len(recording))
-        return recording.evidence(truth, rtc, self._scenario.sla.time_error), history
+        evidence = recording.evidence(truth, rtc, self._scenario.sla.time_error)
+        evidence.known |= Fact.LAG if self._queue else Fact(0)
+        return evidence, history
 
     def notes(self) -> list[str]:
-        by = "your plugin's decode" if self._plugins.decoder else "the [outside] templates"
-        notes = [f"The recorder kept every reading that it could read by {by}; it is no backend."]
-        if not self._unread:
-            return notes
-        unread = f"{self._unread:,} messages; the first was {self._first_unread}"
-        if not any(len(sender.recording) for sender in self._senders.values()):
-            raise BadInput(f"by {by}, the recorder found no reading in any of {unread}")
-        return [*notes, f"It found no reading in {unread}."]
+        self.refuse_if_unreadable()
+        backend = self._scenario.backend
+        note = (
+            f"The recorder kept every reading that it could read by {self._by}; it is no backend."
+        )
+        if self._queue:
+            note = (
+                "Your backend was modelled as a store that loses nothing, and takes messages in "
+                f"turn at {backend.messages_per_s:,g} messages/s or {backend.readings_per_s:,g} "
+                "readings/s, whichever is slower."
+            )
+        return [note, f"It found no reading in {self._unread_ones}."] if self._unread else [note]
+
+    def refuse_if_unreadable(self) -> None:
+        if self._unread and not any(len(sender.recording) for sender in self._senders.values()):
+            raise BadInput(
+                f"by {self._by}, the recorder found no reading in any of {self._unread_ones}"
+            )
+
+    @property
+    def _by(self) -> str:
+        return "your plugin's decode" if self._plugins.decoder else "the [outside] templates"
+
+    @property
+    def _unread_ones(self) -> str:
+        return f"{self._unread:,} messages; the first was {self._first_unread}"
 
 
 @dataclass(slots=True)

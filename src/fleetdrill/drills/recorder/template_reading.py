@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fleetdrill.drills.outside.tables import Stream
+from fleetdrill.drills.outside.templates import repeats_the_last
 
 # The placeholders' values for one reading.
 Fields = dict[str, Any]
@@ -19,7 +20,7 @@ Matcher = Callable[[Any], list[Fields]]
 Reading = tuple[int | str, float | None, float]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-TIME_FIELDS = ("time_ms", "time", "time_s")
+_ESCAPED = re.compile(r"\\(.)")
 
 
 class Read(NamedTuple):
@@ -31,14 +32,14 @@ class Read(NamedTuple):
 class StreamReader:
     def __init__(self, stream: Stream) -> None:
         self._topic = _text(stream.topic)
-        self._payload = _node(json.loads(stream.payload))
+        self._payload = (_lines if stream.format == "text" else _json)(stream.payload)
 
     def read(self, topic: str, payload: bytes, channels: int) -> Read | None:
         """None if it is not a message of this stream."""
         if not (of_topic := self._topic(topic)):
             return None
         try:
-            rows = _joined(of_topic, self._payload(msgspec.json.decode(payload)))
+            rows = _joined(of_topic, self._payload(payload))
             numbers = [int(row["message"]) for row in rows[:1] if "message" in row]
             return Read(_readings(rows, channels), *numbers) if rows else None
         except (msgspec.DecodeError, RecursionError, ValueError, TypeError, OverflowError):
@@ -58,13 +59,15 @@ def _readings(rows: list[Fields], channels: int) -> list[Reading]:
         else:
             channel = earlier[time_ms] % channels
             earlier[time_ms] += 1
-        readings.append((channel, time_ms, nan if value in (None, "", "None") else float(value)))
+        readings.append((channel, time_ms, nan if value in (None, "", "null") else float(value)))
     return readings
 
 
 def _time_ms(row: Fields) -> float | None:
     if "time_ms" in row:
         return float(row["time_ms"])
+    if "time_ns" in row:
+        return int(row["time_ns"]) // 1_000_000
     if "time" in row:
         moment = datetime.fromisoformat(row["time"])
         return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
@@ -86,6 +89,26 @@ def _text(template: str) -> Matcher:
     return match
 
 
+def _json(template: str) -> Matcher:
+    tree = _node(json.loads(template))
+    return lambda payload: tree(msgspec.json.decode(payload))
+
+
+def _lines(template: str) -> Matcher:
+    """A backslash makes the next character a part of a name."""
+    pieces = _PLACEHOLDER.split(template.removesuffix("\n"))
+    pattern = re.compile(r"((?:\\.|[^\\])*?)".join(map(re.escape, pieces[::2])))
+
+    def match(payload: bytes) -> list[Fields]:
+        lines = filter(None, map(pattern.fullmatch, payload.decode().splitlines()))
+        return [
+            dict(zip(pieces[1::2], (_ESCAPED.sub(r"\1", t) for t in line.groups()), strict=True))
+            for line in lines
+        ]
+
+    return match
+
+
 def _has_fields(tree: Any) -> bool:
     if isinstance(tree, dict):
         return any(map(_has_fields, (*tree, *tree.values())))
@@ -99,23 +122,25 @@ def _node(tree: Any) -> Matcher:
     if isinstance(tree, dict):
         return _object(tree)
     if isinstance(tree, list):
-        return _array([_node(item) for item in tree])
+        return _array([_node(item) for item in tree], repeats_the_last(tree))
     if alone := _PLACEHOLDER.fullmatch(tree):
         name = alone[1]
         return lambda given: [{name: given}]
     return _text(tree)
 
 
-def _array(items: list[Matcher]) -> Matcher:
+def _array(items: list[Matcher], last_repeats: bool) -> Matcher:
+    fixed = items[:-1] if last_repeats else items
+
     def match(given: Any) -> list[Fields]:
         if not isinstance(given, list):
             return []
-        if len(items) == 1:
-            return [row for each in given for row in items[0](each)]
         rows: list[Fields] = [{}]
-        for item, each in zip(items, given, strict=True):
+        for item, each in zip(fixed, given[: len(fixed)] if last_repeats else given, strict=True):
             rows = _joined(rows, item(each))
-        return rows
+        if not last_repeats:
+            return rows
+        return _joined(rows, [row for each in given[len(fixed) :] for row in items[-1](each)])
 
     return match
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from fleetdrill.backend.capacity import Capacity
 from fleetdrill.backend.readings import DeviceHistory
 from fleetdrill.broker.transport import Transport
 from fleetdrill.checks.evidence import Evidence
@@ -17,6 +18,10 @@ class Receiver(Transport, Protocol):
     """Devices connect through it, so that it knows who sent each message."""
 
     topics: Topics
+
+    @property
+    def oldest_arrival_s(self) -> float:
+        """When the oldest message that it has yet to store arrived; infinite if there is none."""
 
     def fit(self, observer: Observer, tasks: asyncio.TaskGroup) -> None:
         """Meet the devices that the observer watches, before their time starts."""
@@ -32,5 +37,5 @@ class Receiver(Transport, Protocol):
     def notes(self) -> Sequence[str]: ...
 
 
-# From the way to the broker, and the drill's UTC.
-NewReceiver = Callable[[Transport, Callable[[], float]], Receiver]
+# From the way to the broker, the drill's UTC, and the capacity of the scenario's backend.
+NewReceiver = Callable[[Transport, Callable[[], float], Capacity], Receiver]

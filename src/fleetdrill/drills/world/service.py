@@ -40,16 +40,14 @@ class Service:
     def start_backend(self) -> None:
         self._backend_stops -= 1
         if not self._backend_stops:
-            started = self._new_backend()
+            self._started = started = self._new_backend()
             self.backend = started if isinstance(started, Backend) else None
             self._task = self._tasks.create_task(started.run())
 
     @property
     def stored_until_s(self) -> float:
-        """All that arrived before then is stored. Another receiver stores at once."""
-        if self._backend_stops:
-            return -inf
-        return self.backend.oldest_arrival_s if self.backend else inf
+        """All that arrived before then is stored."""
+        return -inf if self._backend_stops else self._started.oldest_arrival_s
 
     def stop_backend(self) -> None:
         """Whatever it had not committed is gone."""

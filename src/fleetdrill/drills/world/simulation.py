@@ -55,24 +55,17 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-@dataclass
-class World:
-    """Everything in a drill under way."""
+@dataclass(kw_only=True)
+class FleetWorld:
+    """The devices' side of a drill under way."""
 
     scenario: Scenario
     plan: Plan
     loop: DrillLoop
-    topics: Topics
-    network: Network
     cloud: Cloud
-    service: Service
     devices: list[Device]
     observer: Observer
-    servers: Servers
     injector: Injector
-    steadiness: Steadiness
-    # What stands in for our backend, if anything does.
-    receiver: Receiver | None = None
     # When the drill stopped owing readings.
     cut_off_s: float | None = None
 
@@ -81,6 +74,19 @@ class World:
         some = self.devices[:: len(self.devices) // 200 + 1]
         watches = [self.observer.watches[device.id] for device in some]
         return sum(bool(has_recovered(watch, self.observer)) for watch in watches) / len(some)
+
+
+@dataclass(kw_only=True)
+class World(FleetWorld):
+    """With the broker and the backend that the drill runs itself."""
+
+    topics: Topics
+    network: Network
+    service: Service
+    servers: Servers
+    steadiness: Steadiness
+    # What stands in for our backend, if anything does.
+    receiver: Receiver | None = None
 
 
 @dataclass
@@ -95,7 +101,7 @@ class Ending:
     slip_s: float = 0.0
 
     @classmethod
-    def now(cls, world: World, lags_s: list[tuple[float, float]]) -> "Ending":
+    def now(cls, world: FleetWorld, lags_s: list[tuple[float, float]]) -> "Ending":
         return cls(
             world.loop.time(),
             world.cloud.arrivals.by_second(),
@@ -169,7 +175,7 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         observer = Observer(loop, scenario.sla)
         config = _backend_config(scenario, plan, topics, setup.capacity)
         new_receiver = setup.parts.new_receiver
-        receiver = new_receiver(network.transport, utc_s) if new_receiver else None
+        receiver = new_receiver(network.transport, utc_s, config.capacity) if new_receiver else None
         topics = receiver.topics if receiver else topics
         service = Service(
             lambda: (
@@ -198,8 +204,9 @@ async def _play(scenario: Scenario, store: Store, setup: Setup) -> tuple[World, 
         if receiver:
             injector.when_draining = receiver.when_draining
         world = World(
-            scenario, plan, loop, topics, network, cloud, service, devices, observer, servers,
-            injector, steadiness, receiver,
+            scenario=scenario, plan=plan, loop=loop, cloud=cloud, devices=devices,
+            observer=observer, injector=injector, topics=topics, network=network, service=service,
+            servers=servers, steadiness=steadiness, receiver=receiver,
         )  # fmt: skip
         if setup.prepare:
             setup.prepare(world)
@@ -231,7 +238,7 @@ def _backend_config(
     )
 
 
-def _sparingly(
+def sparingly(
     has_arrived: Callable[[int, float, bool], bool], loop: DrillLoop
 ) -> Callable[[int, float, bool], bool]:
     """Each asking audits a device, so after a no it waits a fifth of the time waited so far."""
@@ -254,7 +261,7 @@ async def _run_to_the_end(world: World, setup: Setup) -> Ending:
     while injector.waiting or loop.time() < injector.over_s:
         await asyncio.sleep(next_look_s(loop.time()) - loop.time())
 
-    has_arrived = _sparingly(partial(setup.has_arrived, world), loop)
+    has_arrived = sparingly(partial(setup.has_arrived, world), loop)
 
     def is_back(watch: Watch) -> bool:
         if (by_its_word := has_recovered(watch, world.observer)) is not None:
@@ -271,7 +278,7 @@ async def _run_to_the_end(world: World, setup: Setup) -> Ending:
     ending = Ending.now(world, [*world.observer.lags_s, (loop.time(), lag_s)])
     world.cut_off_s = ending.at_s
     endings: list[Condition] = []
-    has_arrived = _sparingly(partial(setup.has_arrived, world), loop)
+    has_arrived = sparingly(partial(setup.has_arrived, world), loop)
     for index, device in enumerate(world.devices):
         # A firmware that offers no shutdown goes on sampling, and what follows is not judged.
         if has_sent_before(device, 0.0) is None:
