@@ -115,7 +115,10 @@ class _StoreWatch:
                     print_lines(f"{failure}. It will be tried again.", stderr=True)
                 self._failures.append(failure)
             has_times = bool(snapshot and snapshot.export and not snapshot.arrived_between_s)
-            gap_s = max(time.time() - began_s, self._gap_s(inf if has_times else None))
+            # Their store rests for as long as the export took.
+            ended_s = snapshot.ended_s if snapshot else time.time()
+            rest_s = max(ended_s - began_s, self._gap_s(inf if has_times else None))
+            gap_s = max(0.0, ended_s + rest_s - time.time())
 
     def _gap_s(self, waited_s: float | None = None) -> float:
         """A tenth of the time since the last return, so no bound is much wider than that."""

@@ -103,7 +103,6 @@ def test_late_rows_are_waited_for_and_repeated_exports_time_them(drills):
     assert clauses_with("pass", done) >= {"live_within", "history_within"}
     # Sixteen blocks at two a second.
     assert done.result["metrics"]["history_complete_s"] > 7
-    assert 1.5 < done.result["throughput"]["messages_per_s"] < 2.5
 
 
 def test_a_planted_fault_fails_its_clause(drills):

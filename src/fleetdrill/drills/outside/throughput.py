@@ -63,12 +63,12 @@ def _throughput(sent_s: Floats, readings: Floats, at_s: Floats, done: Indices) -
         return None
     quickest_s = (at_s - sent_s[done - 1]).min()
     waited_s = at_s - np.append(sent_s, inf)[done] - quickest_s
-    # The messages that it took in a step were there before the step began.
-    is_busy = (waited_s[:-1] > _WAITING_S) & (sent_s[done[1:] - 1] + quickest_s <= at_s[1:])
-    is_busy &= waited_s[1:] > _WAITING_S
+    is_busy = (waited_s[:-1] > _WAITING_S) & (waited_s[1:] > _WAITING_S)
     steps_s, first, end = np.diff(at_s)[is_busy], done[:-1][is_busy], done[1:][is_busy]
     if steps_s.sum() < _LEAST_SATURATED_S or (end - first).sum() < _LEAST_MESSAGES:
-        return Throughput(0.0, None, None)
+        # Moments that are far apart can hide a backlog.
+        is_unseen = ((np.diff(at_s) > _LEAST_SATURATED_S) & (waited_s[:-1] > 0)).any()
+        return None if is_unseen else Throughput(0.0, None, None)
     window = ((end - first).cumsum() - 1).clip(0) * _WINDOWS // (end - first).sum()
     windows_s = np.bincount(window, steps_s)
 
