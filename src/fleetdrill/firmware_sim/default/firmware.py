@@ -271,6 +271,8 @@ class DefaultFirmware(Firmware):
         else:
             self._pace.obey(tempo)
             self._backend_epoch = tempo.epoch
+            if known_epoch not in (None, tempo.epoch):
+                self._uplink.relax()  # a restart, and no rate limit, explains the last hang-up
         if self._drain:
             if self._backend_epoch != known_epoch:
                 spread_s = self._pace.fraction * self._config.reconnect_max_s
