@@ -2,7 +2,7 @@
 
 import logging
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 # A drill breaks things on purpose; only the services turn the log on.
 logging.getLogger(__name__).addHandler(logging.NullHandler())
