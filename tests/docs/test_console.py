@@ -23,7 +23,7 @@ COVERED = {
     "reports": 1,
     "service": 4,
     "tuning": 1,
-    "your-backend": 1,
+    "your-backend": 2,
 }
 
 
@@ -91,15 +91,23 @@ def test_the_incident_and_its_picture(typed, tmp_path):
     assert (tmp_path / draw[-1]).read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("page", "speaks"), [("your-backend", "plain"), ("plugins", "binary")])
-def test_drilling_your_own_backend(page, speaks, their_backend, brisk_options, typed, tmp_path):
+def test_drilling_your_own_backend(their_backend, brisk_options, typed, tmp_path):
+    (tmp_path / "own_backend.toml").write_text(blocks(page_named("your-backend"), "toml")[0])
+    with their_backend("plain") as theirs:
+        (tmp_path / "export.sh").write_text(f"#!/bin/sh\n{theirs.export_command}\n")
+        (tmp_path / "export.sh").chmod(0o755)
+        (run,) = commands("your-backend", 0, {"mqtt://localhost": theirs.url})
+        assert typed(run, *brisk_options, "--set=faults.0.lasts=30m").startswith("PASS")
+
+
+def test_an_encoder_and_an_export_by_hand(their_backend, brisk_options, typed, tmp_path):
     (tmp_path / "own_backend.toml").write_text(blocks(page_named("your-backend"), "toml")[0])
     shutil.copy(ROOT / "examples/binary_encoder.py", tmp_path)
-    with their_backend(speaks) as theirs:
-        run = commands(page, 0, {"mqtt://localhost": theirs.url})[0]
+    with their_backend("binary") as theirs:
+        (run,) = commands("plugins", 0, {"mqtt://localhost": theirs.url})
         typed(run, *brisk_options, "--set=faults.0.lasts=30m", exit_code=3)
     shutil.copy(theirs.export, tmp_path)
-    assert typed(commands("your-backend")[1]).startswith("PASS")
+    assert typed(commands("your-backend", 1)[0]).startswith("PASS")
 
 
 def test_the_service_and_its_tempo(launch, typed, tmp_path):

@@ -92,7 +92,7 @@ def _winner(result: TuneResult, winner: Attempt) -> list[RenderableType]:
             "that the load limits allow."
         )
     seeds = ", ".join(str(attempt.seed) for attempt in confirmation.fresh_seeds)
-    lines: list[RenderableType] = [as_options(winner.settings), "", figures]
+    lines: list[RenderableType] = [as_options(result.best or {}), "", figures]
     lines.append(f"Confirmed on seeds {seeds}, which the search did not see.")
     if (long := confirmation.long_outage) and long_drain_of(long) < inf:
         lines.append(

@@ -12,6 +12,7 @@ from fleetdrill.checks.judge import worst_of
 from fleetdrill.checks.result import Result
 from fleetdrill.checks.verdict import Clause, overall
 from fleetdrill.drills.drill import Options, run_drill
+from fleetdrill.drills.parts import prepared
 from fleetdrill.drills.plugins import Plugins
 from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.source import Source
@@ -119,7 +120,7 @@ class _Drills:
         return run_drill(source, options).result
 
     def _after_the_term(self, bounds: Bounds, trials: bool) -> Result:
-        scenario, backlog = self._scenario, self._method.long_backlog or 0
+        scenario, backlog = prepared(self._source, self._plugins)[0], self._method.long_backlog or 0
         dark_s = dark_for_s(scenario, backlog, self._plugins.drain_policy is not None)
         result = self._drill(whole_fleet_dark(self._source, dark_s), bounds, trials)
         term_s, limit = scenario.sla.no_loss_for or 0, scenario.sla.peak_messages_per_s

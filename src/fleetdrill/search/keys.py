@@ -6,6 +6,8 @@ from typing import Any
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.search.result import Settings
 
+CAPACITY_KEYS = ("backend.messages_per_s", "backend.readings_per_s")
+
 
 def look_up(table: Any, key: str) -> Any:
     """None if the table does not have it."""

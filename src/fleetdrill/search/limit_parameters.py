@@ -85,6 +85,8 @@ def _devices(scenario: Scenario) -> LimitParameter:
 
 def _capacity(scenario: Scenario) -> LimitParameter:
     """Both of the backend's rates move together, as on a faster or a slower machine."""
+    if scenario.backend.kind == "recorder":
+        raise BadInput("the recorder has no capacity to search; choose other limits with --only")
     messages, readings = scenario.backend.messages_per_s, scenario.backend.readings_per_s
 
     def settings(messages_per_s: float) -> Settings:

@@ -5,13 +5,12 @@ from math import ceil
 from fleetdrill.drills.scenario.faults import DeviceFault
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.search.keys import look_up
+from fleetdrill.search.keys import CAPACITY_KEYS, look_up
 from fleetdrill.search.result import Settings
 
 SCREENED_DEVICES = 100
 _SHARED_RATES = (
-    "backend.messages_per_s",
-    "backend.readings_per_s",
+    *CAPACITY_KEYS,
     "cloud.connects_per_s",
     "sla.peak_messages_per_s",
 )
@@ -35,8 +34,11 @@ def fraction_of(source: Source) -> tuple[Source, float]:
     share = sum(sizes) / scenario.device_count
     settings = resized(source, sizes)
     for key in _SHARED_RATES:
-        if isinstance(rate := look_up(table, key), float | int):
+        has_no_limit = key in CAPACITY_KEYS and scenario.backend.kind == "recorder"
+        if isinstance(rate := look_up(table, key), float | int) and not has_no_limit:
             settings[key] = rate * share
+    if isinstance(listed := look_up(table, "outside.devices"), list):
+        settings["outside.devices"] = listed[: sum(sizes)]
     for number, fault in enumerate(scenario.faults):
         if isinstance(fault, DeviceFault) and isinstance(hit := fault.devices, int | list):
             pool = sum(g.devices for g in scenario.all_groups if fault.group in (None, g.name))

@@ -13,13 +13,13 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from fleetdrill.backend.tempo import SLOWEST_RATE_PER_S
-from fleetdrill.drills.scenario.source import Source
-from fleetdrill.drills.scenario.tables import DAY_S, Scenario
+from fleetdrill.drills.scenario.tables import DAY_S
 from fleetdrill.errors import BadInput
 from fleetdrill.search.drain_estimate import DrainEstimate
 from fleetdrill.search.keys import everywhere, look_up
 from fleetdrill.search.ranges import DURATION, NUMBER, Between, Scale, Values
 from fleetdrill.search.result import Goal, Settings
+from fleetdrill.search.session import Session
 
 TEMPO, BUSY, JITTER = "backend.tempo", "backend.tempo_busy", "firmware.jitter"
 # The share of `history_within` that a drain after `no_loss_for` may take.
@@ -61,12 +61,17 @@ def _position(values: Values, value: Any) -> float | None:
 
 
 class Space:
-    def __init__(self, source: Source, goal: Goal, varied: Mapping[str, Values]) -> None:
+    def __init__(self, session: Session, goal: Goal, varied: Mapping[str, Values]) -> None:
         for key in varied:
             if key.split(".")[0] in ("sla", "faults"):
                 raise BadInput(f"--vary {key}: tune keeps the contract and the faults; use sweep")
-        self._source, self.goal = source, goal
-        self.scenario = source.scenario()
+        source = session.source
+        self._source, self._with, self.goal = source, session.as_played, goal
+        self.scenario = session.as_played({})
+        # Only our own backend slows its devices when it is busy.
+        self.has_busy_tempo = (
+            self.scenario.outside is None and self.scenario.backend.kind != "recorder"
+        )
         self.estimate = DrainEstimate(self.scenario)
         if not self.estimate.backlog:
             raise BadInput(f"{source.name} has no outage, so there is no drain to tune")
@@ -145,30 +150,35 @@ class Space:
         rate = FASTEST_TEMPO_PER_S if isinstance(tempo, str) else tempo
         busy = self._allowed(BUSY, max(rate * point["busy_share"], min(rate, SLOWEST_RATE_PER_S)))
         jitter = self._allowed(JITTER, span_s * min(1, shape))
-        return everywhere(self._source, {TEMPO: tempo, BUSY: busy, JITTER: jitter} | others)
+        return everywhere(
+            self._source, self._in_force({TEMPO: tempo, BUSY: busy, JITTER: jitter}) | others
+        )
+
+    def _in_force(self, pacing: Settings) -> Settings:
+        return {key: value for key, value in pacing.items() if key != BUSY or self.has_busy_tempo}
 
     def _allowed(self, key: str, number: float) -> Any:
         return _nearest(self._varied.get(key, _PACING[key]), number, _PACING[key].scale)
 
     def present_settings(self) -> Settings | None:
         """The scenario's own, unless they are outside what was asked for."""
-        table, keys = self.scenario.as_table(), dict.fromkeys([*_PACING, *self._varied])
+        table, keys = (
+            self.scenario.as_table(),
+            dict.fromkeys([*self._in_force(_PACING), *self._varied]),
+        )
         settings = {key: look_up(table, key) for key in everywhere(self._source, keys)}
         for key, value in everywhere(self._source, self._varied).items():
             if _position(value, settings[key]) is None:
                 return None
         return settings
 
-    def _with(self, settings: Settings) -> Scenario:
-        return self._source.with_settings(settings).scenario()
-
     def long_drain_s(self, settings: Settings) -> float:
         """How long these settings alone make the drain after `no_loss_for`."""
-        scenario = self._with(settings)
+        scenario = self._source.with_settings(settings).scenario()
         backend = scenario.backend
         if scenario.sla.no_loss_for is None:
             return 0.0
-        estimate = DrainEstimate(scenario) if self._others else self.estimate
+        estimate = DrainEstimate(self._with(settings)) if self._others else self.estimate
         own_s = max(group.firmware.jitter for group in scenario.all_groups)
         tempo = inf if backend.tempo is None else backend.tempo
         sending_s = estimate.largest_long_backlog / tempo if tempo else inf

@@ -23,7 +23,7 @@ from fleetdrill.search.ranking import Ranking
 from fleetdrill.search.result import Attempt, Confirmation, Goal, Settings, TuneResult
 from fleetdrill.search.screening import devices_screened
 from fleetdrill.search.session import Session
-from fleetdrill.search.space import BUSY, LONG_OUTAGE_SHARE, Space
+from fleetdrill.search.space import BUSY, LONG_OUTAGE_SHARE, TEMPO, Space
 from fleetdrill.search.study import Study
 from fleetdrill.units import show_duration, show_figure
 
@@ -207,7 +207,10 @@ class _Tuning:
             f"The margin on {name} is less than its spread between seeds; another seed may fail."
             for name in self._thin
         ]
-        if winner.metrics and (winner.metrics.peak_lag_s or 0) <= BUSY_ABOVE_S:
+        if (self._session.scenario.outside or {}).get("tempo"):
+            notes.append(f"{TEMPO} is a ceiling: a lower tempo from your backend still holds.")
+        has_busy_tempo = self._space.has_busy_tempo
+        if has_busy_tempo and winner.metrics and (winner.metrics.peak_lag_s or 0) <= BUSY_ABOVE_S:
             notes.append(
                 f"The backend was never busy, so {BUSY} was not tested; "
                 "a backend_slow fault would test it."
@@ -215,6 +218,14 @@ class _Tuning:
         return notes
 
 
-def tune(session: Session, goal: Goal, attempts: int, varied: Mapping[str, Values]) -> TuneResult:
-    tuning = _Tuning(session, Space(session.source, goal, varied), attempts)
-    return tuning.result(tuning.find_winner())
+def tune(
+    session: Session,
+    goal: Goal,
+    attempts: int,
+    varied: Mapping[str, Values],
+    given: Settings | None = None,
+) -> TuneResult:
+    """`given` are settings that the scenario already has, and that belong in the answer."""
+    tuning = _Tuning(session, Space(session, goal, varied), attempts)
+    result = tuning.result(tuning.find_winner())
+    return replace(result, best=result.best and (given or {}) | result.best)

@@ -1,11 +1,14 @@
 import json
+from math import nan
 
 import pytest
 
 from fleetdrill.drills.outside.message import Message, Sample
 from fleetdrill.drills.outside.payload_format import PayloadFormat, StreamFormat
 from fleetdrill.drills.outside.receipts import Receipts
-from fleetdrill.drills.outside.tables import Outside, Stream
+from fleetdrill.drills.outside.tables import Outside, Stream, outside_of
+from fleetdrill.drills.scenario.source import Source
+from fleetdrill.wire.channels import Channel
 from fleetdrill.wire.messages import Tempo
 
 SAMPLES = [
@@ -44,6 +47,44 @@ def test_times_and_a_topic_for_each_channel():
         "d/1",
         b'["2026-09-21T14:13:20.123Z",1790000000123,1790000000,105,15000,-0.25]',
     )
+
+
+def sent_as(outside, device="d"):
+    """A sample of two named channels, of which the second has failed."""
+    channels = Channel("air, top"), Channel("rh", "%")
+    fleet = {"channels": [{"name": each.name, "unit": each.unit} for each in channels]}
+    table = outside_of(Source("t", {"fleet": fleet, "outside": outside}).scenario(), "t")
+    message = Message(
+        "r1", device, "history", 3, 0, 0, 0, 0, [Sample(7, 1000, 0, [4.5, nan])], channels
+    )
+    ((_, payload),) = PayloadFormat(table, "r1", None).history.render(message)
+    return payload.decode()
+
+
+def test_presets_name_a_channel_of_any_unit():
+    assert json.loads(sent_as({}))["readings"] == [
+        {"channel": "air, top", "time": "1970-01-01T00:00:01.000Z", "value": 4.5, "unit": "C"},
+        {"channel": "rh", "time": "1970-01-01T00:00:01.000Z", "value": None, "unit": "%"},
+    ]
+    assert sent_as({"preset": "thingsboard"}) == '[{"ts":1000,"values":{"air, top":4.5}}]'
+
+
+def test_a_pack_has_its_fixed_record_once():
+    pack = '[{"bn": "{device}:"}, {"n": "{channel}", "t": "{time_s}", "v": "{value}"}]'
+    assert sent_as({"history": {"payload": pack}}) == '[{"bn":"d:"},{"n":"air, top","t":1,"v":4.5}]'
+
+
+def test_line_protocol_is_escaped_by_where_a_name_stands():
+    line = '{device},c={channel} v={value},by="{device}" {time_ns}'
+    assert sent_as({"format": "text", "history": {"payload": line}}, 'a=1 "b"') == (
+        r'a=1\ "b",c=air\,\ top v=4.5,by="a=1 \"b\"" 1000000000'
+    )
+
+
+def test_a_block_of_text_is_one_message():
+    stream = Stream(topic="t", format="text", payload="{sample};{probe};{value}\n")
+    rendered = StreamFormat(stream, None).render(MESSAGE)
+    assert rendered == [("t", b"7;1;4.5\n7;2;-0.25\n8;1;5.0\n8;2;6.0\n")]
 
 
 def payload_format(**tables):

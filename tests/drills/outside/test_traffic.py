@@ -137,6 +137,28 @@ def test_their_tempo_pauses_history_but_not_live_data(drill, mosquitto, spy_on):
     assert any(topic.endswith("/history") for topic, _ in heard[resumed:])
 
 
+def test_a_written_tempo_is_a_ceiling_on_theirs(drill, mosquitto, spy_on):
+    spy = spy_on(mosquitto)
+    spy.client.publish("pace", '{"rate": 100}', qos=1, retain=True).wait_for_publish()
+    settings = {"outside.tempo.topic": "pace", "backend.tempo": 2, "fleet.devices": 1}
+    result = drill(mosquitto.url, settings | {"faults.0.lasts": "1h"})
+    assert result.metrics.burst_messages_per_s <= 4 < result.metrics.messages
+
+
+def test_each_connection_is_announced_and_leaves_its_will(drill, mosquitto, spy_on):
+    spy = spy_on(mosquitto)
+    settings = {
+        "fleet.devices": 1,
+        "outside.on_connect": [{"topic": "state", "payload": '{"up": "{connection}"}'}],
+        "outside.will": {"topic": "state", "format": "text", "payload": "down {connection}"},
+        "faults.1": {"at": "1803s", "lasts": "1s"},
+    }
+    drill(mosquitto.url, settings)
+    states = [payload for _, payload in spy.messages("state")]
+    assert states[:3] == [b'{"up":0}', b"down 0", b'{"up":1}']
+    assert spy.messages()[0][0] == "state"
+
+
 def test_listed_ids_stay_text(drill, mosquitto, spy_on):
     spy, ids = spy_on(mosquitto), ['a","x":"{celsius}', "Kühl\\raum %s"]
     drill(mosquitto.url, {"outside.devices": ids, "faults.0.devices": ids})

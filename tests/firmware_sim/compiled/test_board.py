@@ -9,7 +9,8 @@ WITNESS = r"""
 static int samples;
 static void say(const char *what) { printf("%s %u %lld\n", what, fd_uptime_ms(), fd_rtc_ms()); }
 void fw_boot(void) {
-    const char *keys[] = {"device_id", "jitter", "flash_size", "channels.1.high", "retry", "loud", "no"};
+    const char *keys[] = {"device_id", "jitter", "flash_size", "channels.1.high",
+        "retry", "loud", "no"};
     for (int i = 0; i < 7; i++) printf("%s=%s\n", keys[i], fd_setting(keys[i]));
     fd_set_timer(100000);
     fd_connect();

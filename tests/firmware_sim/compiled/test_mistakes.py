@@ -13,7 +13,10 @@ static int samples, table[4];
 static volatile int zero;
 static int *volatile nowhere;
 static int is(const char *mistake) { return !strcmp(fd_setting("mistake"), mistake); }
-int recurse(int depth) { volatile char room[500]; room[0] = depth; return recurse(depth + 1) + room[0]; }
+int recurse(int depth) {
+    volatile char room[500] = {depth};
+    return recurse(depth + 1) + room[0];
+}
 void go_wrong(void) {
     uint8_t byte = 0x0f;
     printf("last words");

@@ -1,4 +1,4 @@
-"""The reference firmware keeps the protocol and the contract, and each bug planted in it is caught."""
+"""The reference firmware keeps the protocol and the contract."""
 
 import re
 

@@ -33,6 +33,10 @@ Cache = Annotated[
         help="Where finished drills are kept [default: in your cache folder].",
     ),
 ]
+Calibrate = Annotated[
+    Path | None,
+    typer.Option(metavar="RUN_DIR", help="Take the backend's capacity from this drill of it."),
+]
 Plugin = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE.py", help="Run your plugin in every drill; may be repeated."),
@@ -51,10 +55,15 @@ class LimitParameter(StrEnum):
     capacity = "capacity"
 
 
-def _source(scenario: str, settings: list[str] | None) -> "Source":
+def _source(scenario: str, settings: list[str] | None, calibrate: Path | None) -> "Source":
     from fleetdrill.drills.scenario.source import Source, parse_settings
 
-    source = Source.find(scenario).with_settings(parse_settings(settings or []))
+    source = Source.find(scenario)
+    if calibrate:
+        from fleetdrill.drills.outside.throughput import calibrated_settings
+
+        source = source.with_settings(calibrated_settings(calibrate))
+    source = source.with_settings(parse_settings(settings or []))
     source.scenario()
     return source
 
@@ -79,6 +88,7 @@ def tune(
     ] = 24,
     vary: Vary = None,
     settings: Settings = None,
+    calibrate: Calibrate = None,
     plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -88,17 +98,24 @@ def tune(
 ) -> None:
     """Find the tempo and jitter that keep every clause."""
     from fleetdrill.cli.searching import search_and_save
+    from fleetdrill.search.keys import CAPACITY_KEYS, look_up
     from fleetdrill.search.ranges import parse_varied
     from fleetdrill.search.session import Means
 
-    source = _source(scenario, settings)
+    source = _source(scenario, settings, calibrate)
     varied = parse_varied(source, vary or [])
     require_extra("tune", "tune")
     from fleetdrill.search.tune import tune as search
 
     means = Means(workers, scheduler, cache, plugin or ())
+    # Printed with the answer, so that a run of it has the same backend.
+    measured = {key: look_up(source.table, key) for key in CAPACITY_KEYS} if calibrate else {}
     result = search_and_save(
-        "tune", source, means, out, lambda session: search(session, goal.value, trials, varied)
+        "tune",
+        source,
+        means,
+        out,
+        lambda session: search(session, goal.value, trials, varied, measured),
     )
     _report(result, as_json)
 
@@ -117,6 +134,7 @@ def limits(
         int, typer.Option(metavar="PERCENT", min=0, max=100, help="How near each limit to get.")
     ] = 5,
     settings: Settings = None,
+    calibrate: Calibrate = None,
     plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -134,10 +152,13 @@ def limits(
         "devices": devices,
         "capacity": capacity,
     }
+    source = _source(scenario, settings, calibrate)
+    if source.scenario().backend.kind == "recorder" and not only and capacity is None:
+        del ranges["capacity"]
     for name in [name for name in ranges if only and name not in only]:
         if ranges.pop(name) is not None:
             raise BadInput(f"--{name} gives a range, but --only leaves {name} out")
-    source, means = _source(scenario, settings), Means(workers, scheduler, cache, plugin or ())
+    means = Means(workers, scheduler, cache, plugin or ())
     result = search_and_save(
         "limits", source, means, out, lambda session: find_limits(session, ranges, precision / 100)
     )
@@ -155,6 +176,7 @@ def sweep(
         str | None, typer.Option(metavar="VALUES", help="As in 1..5 [default: the scenario's].")
     ] = None,
     settings: Settings = None,
+    calibrate: Calibrate = None,
     plugin: Plugin = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -171,7 +193,10 @@ def sweep(
 
     if not vary and seeds is None:
         raise BadInput("there is nothing to sweep; give --vary KEY=VALUES or --seeds")
-    source, means = _source(scenario, settings), Means(workers, scheduler, cache, plugin or ())
+    source, means = (
+        _source(scenario, settings, calibrate),
+        Means(workers, scheduler, cache, plugin or ()),
+    )
     varied, chosen = parse_varied(source, vary or []), None if seeds is None else parse_seeds(seeds)
     result = search_and_save(
         "sweep", source, means, out, lambda session: search(session, varied, steps, chosen)

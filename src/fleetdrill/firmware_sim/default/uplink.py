@@ -1,7 +1,8 @@
 """Sending, with as much room between messages as the broker has shown that it needs.
 
 A broker that hangs up just after a message, while there is coverage, most likely has a rate limit.
-Each such hang-up doubles the pause after every message, and each day, or restart upstream, halves it.
+Each such hang-up doubles the pause after every message, and each day, or restart upstream,
+halves it.
 """
 
 from collections import deque
