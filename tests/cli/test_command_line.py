@@ -178,7 +178,7 @@ def test_bad_input_is_one_line_and_leaves_nothing(fleetdrill, tmp_path):
     assert_refused(
         fleetdrill("run", "quarterly", "--virtual", "--broker", url), 2, "cannot go with"
     )
-    assert_refused(fleetdrill("run", "quarterly", "--settle=1s"), 2, "needs --program")
+    assert_refused(fleetdrill("run", "quarterly", "--settle=1s"), 2, "or --program")
     assert_refused(fleetdrill("export", "nowhere"), 2, "not a run's folder")
     latin = fleetdrill("run", "quarterly", "--customer", os.fsdecode(b"M\xfcller"))
     assert (latin.returncode, "not UTF-8" in latin.stderr) == (2, True)

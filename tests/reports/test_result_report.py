@@ -56,7 +56,7 @@ def test_the_document_says_for_whom_and_from_which_files(fleetdrill, view, hosti
     assert "--plugin policy.py" in page["sections"]["Reproduce this drill"]["listings"][0]
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", sorted(RULES.keys() - {"no_crash"}))  # it has no figure
 def test_each_clause_is_a_sentence_with_its_own_figures(name):
     loose = {"peak_messages_per_s": 9, "peak_lag": "9s", "live_latency": "9s"}
     contract = Contract.model_validate(loose).model_dump()

@@ -106,7 +106,8 @@ def test_a_failure_is_shrunk_to_a_file_that_replays_it(monkeypatch, tmp_path):
         assert campaign.replay(failure.file).failures[0].invariant == failure.invariant
     shrunk = campaign.Source.find(failure.file).table
     assert len(shrunk["faults"]) < len(campaign.random_scenario(seed)["faults"])
-    assert "power_cut" in {fault["kind"] for fault in shrunk["faults"]}
+    # Only these two make a wall clock wrong.
+    assert {"power_cut", "bad_time_sync"} & {fault["kind"] for fault in shrunk["faults"]}
     assert campaign.replay(failure.file).failures == []
 
 

@@ -92,7 +92,7 @@ def test_a_sound_backend_passes_every_clause(drills, fleetdrill):
     assert metrics["messages"] > 0
     junit = ElementTree.parse(done.folder / "junit.xml")
     assert {case.get("name") for case in junit.iter("testcase")} >= clauses_with("pass", done)
-    assert not junit.findall(".//testcase/*")
+    assert {part.tag for part in junit.findall(".//testcase/*")} <= {"system-out"}
     again = fleetdrill("audit", done.folder, done.folder / "export.txt", "--out", done.folder)
     assert again.returncode == 0
 

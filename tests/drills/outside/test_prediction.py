@@ -29,7 +29,8 @@ def predicted(settings, plugins=None):
     [
         # 2,880 readings, in 16 blocks or in 960 samples.
         ({"backend.messages_per_s": 0.5}, 32),
-        ({"backend.messages_per_s": 0.5} | ACKS, 32),
+        # Blocks now go four at a time, so two live messages every 15 s get in between them.
+        ({"backend.messages_per_s": 0.5} | ACKS, 16 / (0.5 - 2 / 15)),
         ({"backend.readings_per_s": 100}, 28.8),
         ({"backend.messages_per_s": 20, "outside.history.payload": '["{time}", ["{value}"]]'}, 48),
     ],
