@@ -20,7 +20,9 @@ CHANNELS = [
 OUTAGE = fault("outage", lasts="1h")
 
 
-def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(fleetdrill, tmp_path, postgres_url, monkeypatch):
+def test_a_fleet_with_channels_passes_over_mqtt_into_postgresql(
+    fleetdrill, tmp_path, postgres_url, monkeypatch
+):
     monkeypatch.setenv("FLEETDRILL_STORE_USER", "postgres")  # a result keeps no login
     damp = fault("excursion", "2m", "3m", probe="humidity", value=95)
     table = {"fleet": {"devices": 3, "channels": CHANNELS}, "faults": [OUTAGE, damp]}

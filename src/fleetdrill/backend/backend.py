@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from math import inf
 from sys import intern
 
@@ -123,6 +124,7 @@ class Backend:
         self._epoch = 0
         self._connection: Connection | None = None
         self._routes: dict[str, _Route] = {}
+        self._ack_topic = lru_cache(MOST_ROUTES // 3)(partial(config.topics.of, stream=ACK))
         self._is_listening = not config.writer_name
         self.connected = asyncio.Event()
 
@@ -275,12 +277,10 @@ class Backend:
     def _on_commit(self, wanted: Acks, lag_s: float) -> None:
         self._listeners.on_commit(lag_s)
         if wanted and self._connection:
-            publish, topics = self._connection.publish, self._config.topics
+            publish, topic_of = self._connection.publish, self._ack_topic
             for (device, generation), sequence in wanted.items():
-                publish(
-                    topics.of(device, ACK),
-                    encode(Ack(1, generation, min(sequence, _LAST_SEQUENCE))),
-                )
+                sequence = sequence if sequence < _LAST_SEQUENCE else _LAST_SEQUENCE
+                publish(topic_of(device), encode(Ack(1, generation, sequence)))
 
     async def _keep_tempo(self) -> None:
         # A real server can stall at any moment; a modelled one says so beforehand.

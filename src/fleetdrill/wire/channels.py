@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -43,10 +43,19 @@ def described(channels: Sequence[Channel], number: int) -> Channel | None:
     return channels[number] if number < len(channels) else None
 
 
+@lru_cache(256)
+def _terms(steps: tuple[Step, ...]) -> NDArray[np.float64]:
+    """Numerators and denominators. NumPy is slow along a short axis, so equal steps count once."""
+    return np.array(steps if len(set(steps)) > 1 else steps[0], float).T
+
+
 def values_of(counts: NDArray[np.int16], steps: Sequence[Step]) -> NDArray[np.float64]:
     """The last axis of `counts` is the channel."""
-    numerators, denominators = np.array(steps, float).T
-    return np.where(counts == FAILED_COUNT, np.nan, counts * numerators / denominators)
+    numerators, denominators = _terms(tuple(steps))
+    values: NDArray[np.float64] = counts * numerators
+    values /= denominators
+    values[counts == FAILED_COUNT] = np.nan
+    return values
 
 
 @cache

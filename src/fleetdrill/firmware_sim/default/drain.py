@@ -14,7 +14,6 @@ from fleetdrill.firmware_sim.default.uplink import Uplink
 from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.wire.blocks import decode_block
 from fleetdrill.wire.messages import Gap, GapCause, encode
-from fleetdrill.wire.topics import HISTORY, STATUS
 
 MIN_ACK_TIMEOUT_S, MAX_ACK_TIMEOUT_S = 40.0, 3600.0
 HELLO_WAIT_S = 5.0
@@ -38,26 +37,9 @@ class Drain:
     """One connection's sending of history. `pump` is called whenever more may be possible."""
 
     __slots__ = (
-        "_ack_timeout_s",
-        "_board",
-        "_config",
-        "_cursor",
-        "_gaps",
-        "_history_topic",
-        "_hold_until_s",
-        "_in_flight",
-        "_log",
-        "_pace",
-        "_repairs",
-        "_resent_below",
-        "_status_topic",
-        "_time",
-        "_timer",
-        "_timer_at_s",
-        "_trusts_puback",
-        "_uplink",
-        "_when_idle",
-        "_window",
+        "_ack_timeout_s", "_board", "_config", "_cursor", "_gaps", "_hold_until_s", "_in_flight",
+        "_log", "_pace", "_repairs", "_resent_below", "_time", "_timer", "_timer_at_s",
+        "_trusts_puback", "_uplink", "_waits_for_pace", "_when_idle", "_window",
     )  # fmt: skip
 
     def __init__(
@@ -77,8 +59,6 @@ class Drain:
         self._time = time
         self._pace = pace
         self._uplink = uplink
-        self._history_topic = config.topics.of(board.device_id, HISTORY)
-        self._status_topic = config.topics.of(board.device_id, STATUS)
         self._trusts_puback = config.release_on == "puback"
         self._cursor = log.released
         self._window = config.in_flight
@@ -90,6 +70,7 @@ class Drain:
         self._repairs: list[int] | None = None
         self._timer: TimerHandle | None = None
         self._timer_at_s = inf
+        self._waits_for_pace = False
         self._when_idle: Callback | None = None
 
     def close(self) -> None:
@@ -143,7 +124,8 @@ class Drain:
             )
         while in_flight and in_flight[0].end <= end:
             del in_flight[0]
-        self.pump()
+        if not (self._waits_for_pace and self._cursor < self._log.sendable_end):
+            self.pump()
 
     def _go_back(self, window: int) -> None:
         self._resent_below = max(self._resent_below, self._cursor)
@@ -156,19 +138,20 @@ class Drain:
             # One probe, ever more rarely: a slow backend must not cause a storm.
             self._ack_timeout_s = min(self._ack_timeout_s * _BACKOFF, MAX_ACK_TIMEOUT_S)
             self._go_back(window=1)
-        wake_s = inf
+        wake_s, self._waits_for_pace = inf, False
         while self._repairs or (self._cursor < log.sendable_end and len(in_flight) < self._window):
             ready_s = self._pace.ready_at_s()
             # Waiting for an idle link keeps live messages from queueing behind history.
             free_at_s = self._uplink.free_at_s
             if now_s < ready_s or now_s < free_at_s or now_s < self._hold_until_s:
                 wake_s = max(ready_s, free_at_s, self._hold_until_s)
+                self._waits_for_pace = wake_s == ready_s
                 break
             self._pace.spend(now_s)
             if not self._repairs:
                 self._send_next(now_s)
             elif payload := log.read(self._repairs.pop()):
-                self._uplink.send(self._history_topic, payload)
+                self._uplink.send(self._uplink.history_topic, payload)
         if in_flight:
             overdue_s = in_flight[0].at_s + self._ack_timeout_s
             wake_s = overdue_s if overdue_s < wake_s else wake_s
@@ -195,9 +178,9 @@ class Drain:
         if payload is None or (self._config.max_age_s and self._is_expired(payload)):
             end, cause = self._log.hole_at(first) if payload is None else self._expired_from(first)
             self._gaps.append(gap := Gap(1, self._log.generation, first, end, cause))
-            topic, payload = self._status_topic, encode(gap)
+            topic, payload = self._uplink.status_topic, encode(gap)
         else:
-            topic, end = self._history_topic, first + 1
+            topic, end = self._uplink.history_topic, first + 1
         self._cursor = end
         sent = _Sent(self, first, end, now_s)
         if self._config.release_on == "sent":

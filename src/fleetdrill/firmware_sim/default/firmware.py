@@ -35,7 +35,6 @@ from fleetdrill.wire.messages import (
 )
 from fleetdrill.wire.notes import Note
 from fleetdrill.wire.packing import Counts
-from fleetdrill.wire.topics import ACK, STATUS
 
 SYNC_EVERY_S = 3600.0
 # With no answer from the time server by then, it goes on without one and asks again.
@@ -64,7 +63,7 @@ class DefaultFirmware(Firmware):
         self._tempo_topic = config.topics.tempo
         self._time = Timekeeper(board)
         self._pace = (PolicyPace if config.drain_policy else Pace)(board.device_id, config)
-        self._uplink = Uplink(board)
+        self._uplink = Uplink(board, config.topics)
         self.sealer = Sealer(board, config, self._time)
         # The number and the counts of the newest sample.
         self._newest: tuple[int, list[int]] = (-1, [])
@@ -145,10 +144,10 @@ class DefaultFirmware(Firmware):
         board, topics = self._board, self._config.topics
         filters = [self._tempo_topic]
         if self._config.release_on == "stored":
-            filters.append(topics.of(board.device_id, ACK))
+            filters.append(self._uplink.ack_topic)
         self._dialled_s = board.now_s()
         self._pace.lose_tempo()
-        will = Will(topics.of(board.device_id, STATUS), _WILL)
+        will = Will(self._uplink.status_topic, _WILL)
         board.modem.connect(f"{topics.prefix}/{board.device_id}", filters, will)
 
     def on_connected(self) -> None:
@@ -245,7 +244,7 @@ class DefaultFirmware(Firmware):
             else UNSET,
         )
         self._faults_reported = self._faults()
-        self._uplink.send(self._config.topics.of(board.device_id, STATUS), encode(hello))
+        self._uplink.send(self._uplink.status_topic, encode(hello))
 
     def on_message(self, topic: str, payload: bytes) -> None:
         if topic == self._tempo_topic:

@@ -12,11 +12,9 @@ from fleetdrill.firmware_sim.default.sealing import Sealer
 from fleetdrill.firmware_sim.default.timekeeper import Timekeeper
 from fleetdrill.firmware_sim.default.uplink import Uplink
 from fleetdrill.firmware_sim.hardware.board import Board
-from fleetdrill.firmware_sim.hardware.session import Values
-from fleetdrill.wire.channels import FAILED_COUNT, Channel, Step, are_named, step_of
+from fleetdrill.wire.channels import FAILED_COUNT, Channel, Step, are_named, step_of, values_of
 from fleetdrill.wire.messages import Live, encode
 from fleetdrill.wire.packing import Counts
-from fleetdrill.wire.topics import LIVE
 
 Sample = tuple[int, list[int]]  # its number, and its counts
 
@@ -29,29 +27,14 @@ def live_stride(live_every_s: float | None, period_ms: int) -> int:
 
 
 @cache
-def _format_of(channels: tuple[Channel, ...]) -> tuple[bool, tuple[Step, ...], Values, Values]:
-    steps = tuple(step_of(channel.step) for channel in channels)
-    numerators, denominators = np.array(steps, float).T.copy()
-    return are_named(channels), steps, numerators, denominators
+def _format_of(channels: tuple[Channel, ...]) -> tuple[bool, tuple[Step, ...]]:
+    return are_named(channels), tuple(step_of(channel.step) for channel in channels)
 
 
 class LiveStream:
     __slots__ = (
-        "_behind",
-        "_board",
-        "_denominators",
-        "_is_named",
-        "_log",
-        "_newest",
-        "_numerators",
-        "_sealer",
-        "_steps",
-        "_stride",
-        "_time",
-        "_topic",
-        "_uplink",
-        "is_steady",
-        "next_sample",
+        "_behind", "_board", "_is_named", "_log", "_newest",
+        "_sealer", "_steps", "_stride", "_time", "_topic", "_uplink", "is_steady", "next_sample",
     )  # fmt: skip
 
     def __init__(
@@ -71,10 +54,8 @@ class LiveStream:
         self._uplink = uplink
         self._sealer = sealer
         self._behind = behind
-        self._topic = config.topics.of(board.device_id, LIVE)
-        self._is_named, self._steps, self._numerators, self._denominators = _format_of(
-            board.channels
-        )
+        self._topic = uplink.live_topic
+        self._is_named, self._steps = _format_of(board.channels)
         # Under a rate limit, live messages leave half of it to history.
         slowest = ceil(2000 * uplink.pause_s / board.period_ms)
         self._stride = max(live_stride(config.live_every_s, board.period_ms), slowest)
@@ -97,13 +78,14 @@ class LiveStream:
         if not self.is_steady:
             self.start(newest)
             return
-        due = counts[self.next_sample - first :: stride]
-        last = self.next_sample + (len(due) - 1) * stride
+        due, earlier = self.next_sample, _NONE_EARLIER
+        last = newest[0] - (newest[0] - due) % stride
         self.next_sample = last + stride
-        message = self._message(*(newest if last == newest[0] else (last, due[-1].tolist())))
-        earlier = (
-            due[:-1] * self._numerators / self._denominators if len(due) > 1 else _NONE_EARLIER
+        message = self._message(
+            last, newest[1] if last == newest[0] else counts[last - first].tolist()
         )
+        if last > due:
+            earlier = values_of(counts[due - first : last - first : stride], self._steps)
         self._board.publish_live(self._topic, message, last, earlier, stride)
 
     def _send_newest(self) -> None:

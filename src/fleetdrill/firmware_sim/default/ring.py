@@ -9,7 +9,6 @@ outlive the records that they count.
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
-from zlib import crc32  # the wire's CRC in half the time, for the loops that every record passes
 
 from fleetdrill.firmware_sim.hardware.flash import BLANK, SECTOR_BYTES, FlashFailed, NorFlash
 from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
@@ -104,7 +103,7 @@ def _read_header(flash: NorFlash, sector: int) -> tuple[int, Counters] | None:
     for offset in (0, _COPY_BYTES):
         data = flash.read(sector, offset, _COPY_BYTES)
         magic, ordinal, *counters = _HEADER.unpack_from(data)
-        if magic == _HEADER_MAGIC and is_intact(data, crc32) and ordinal % flash.sectors == sector:
+        if magic == _HEADER_MAGIC and is_intact(data) and ordinal % flash.sectors == sector:
             return ordinal, Counters(*counters)
     return None
 
@@ -115,7 +114,7 @@ def _scan(stream: bytes, start: int) -> Iterator[Record]:
     while 0 <= at <= len(stream) - FRAME_BYTES:
         _, kind, size, number = _FRAME.unpack_from(stream, at)
         frame = stream[at : at + FRAME_BYTES + size]
-        intact = len(frame) == FRAME_BYTES + size and is_intact(frame, crc32)
+        intact = len(frame) == FRAME_BYTES + size and is_intact(frame)
         if intact:
             yield Record(start + at, kind, number, frame[_FRAME_HEAD_BYTES:-CRC_BYTES])
         at = stream.find(_FRAME_MAGIC, at + (len(frame) if intact else 1))
@@ -157,7 +156,7 @@ class Ring:
             if end > room_bytes and size_bytes:
                 break
             head = _pack_frame(_FRAME_MAGIC, kind, len(payload), number)
-            records.append(with_crc(head + payload, crc32))
+            records.append(with_crc(head + payload))
             offsets.append(size_bytes)
             size_bytes = end
         frames, count = b"".join(records), len(records)
@@ -206,6 +205,6 @@ class Ring:
         for position, payload_size in zip(positions, payload_sizes, strict=True):
             at = position - start
             frame = data[at : at + FRAME_BYTES + payload_size]
-            intact = is_intact(frame, crc32)
+            intact = is_intact(frame)
             payloads.append(frame[_FRAME_HEAD_BYTES:-CRC_BYTES] if intact else None)
         return payloads

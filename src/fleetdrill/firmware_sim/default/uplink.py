@@ -10,15 +10,22 @@ from math import inf
 
 from fleetdrill.broker.transport import Callback
 from fleetdrill.firmware_sim.hardware.board import Board
+from fleetdrill.wire.topics import ACK, HISTORY, LIVE, STATUS, Topics
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.15, 20.0
 _HANGS_UP_WITHIN_S = 5.0
 
 
 class Uplink:
-    __slots__ = ("_board", "_left_at_s", "_modem", "_waiting", "pause_s")
+    __slots__ = (
+        "_board", "_left_at_s", "_modem", "_waiting", "ack_topic", "history_topic", "live_topic",
+        "pause_s", "status_topic",
+    )  # fmt: skip
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, topics: Topics) -> None:
+        self.live_topic, self.history_topic, self.status_topic, self.ack_topic = (
+            topics.of(board.device_id, stream) for stream in (LIVE, HISTORY, STATUS, ACK)
+        )
         self._board = board
         self._modem = board.modem
         self.pause_s = 0.0
