@@ -16,7 +16,7 @@ from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.clock import DrillLoop
 from fleetdrill.drills.world.cloud import Cloud
 from fleetdrill.drills.world.fleet import Parts, start_fleet
-from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.wire.messages import Tempo, encode
 from fleetdrill.wire.topics import Topics
 

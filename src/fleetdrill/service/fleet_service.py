@@ -30,9 +30,9 @@ from fleetdrill.drills.world.injection import Injector
 from fleetdrill.drills.world.signals import load_replays
 from fleetdrill.drills.world.simulation import first_leaf
 from fleetdrill.errors import BadInput
-from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.firmware_sim.hardware.file_flash import FileFlash
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.service.stopping import holds_within, on_stop_signal
 from fleetdrill.wire.topics import Topics
 

@@ -25,7 +25,7 @@ from fleetdrill.drills.world.fleet import halt, start_fleet
 from fleetdrill.drills.world.injection import Injector
 from fleetdrill.drills.world.observer import Observer, Watch
 from fleetdrill.drills.world.simulation import Ending, FleetWorld, first_leaf, sparingly
-from fleetdrill.firmware_sim.hardware.board import Runs
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.wire.messages import Tempo
 
 _LOOK_EVERY_S = 0.25

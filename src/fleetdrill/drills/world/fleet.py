@@ -12,11 +12,11 @@ from fleetdrill.drills.world.cloud import Cloud, Line
 from fleetdrill.drills.world.designs import FirmwareOf, default_firmware
 from fleetdrill.drills.world.receiver import NewReceiver
 from fleetdrill.drills.world.signals import Replays, signals_of
-from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
 from fleetdrill.firmware_sim.hardware.flash import NorFlash
 from fleetdrill.firmware_sim.hardware.link import Link
 from fleetdrill.firmware_sim.hardware.modem import Modem
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.wire.topics import Topics
 
 LONGEST_STAGGER_S = 300.0

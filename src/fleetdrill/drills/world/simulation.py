@@ -42,8 +42,8 @@ from fleetdrill.drills.world.receiver import Receiver
 from fleetdrill.drills.world.servers import Servers, open_servers
 from fleetdrill.drills.world.service import Service
 from fleetdrill.drills.world.steadiness import Steadiness
-from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.topics import Topics
 

@@ -20,8 +20,8 @@ from fleetdrill.drills.world.injection import NOTICE_S
 from fleetdrill.drills.world.observer import Observer, Watch
 from fleetdrill.drills.world.service import Service
 from fleetdrill.drills.world.traffic import Traffic
-from fleetdrill.firmware_sim.hardware.board import Runs
 from fleetdrill.firmware_sim.hardware.device import Device
+from fleetdrill.firmware_sim.hardware.runs import Runs
 
 # The most of the backend's capacity that an online fleet may take.
 _SPARE_SHARE = 1 / 3

@@ -61,8 +61,6 @@ class LiveStream:
         self._stride = max(live_stride(config.live_every_s, board.period_ms), slowest)
         # Whether each message goes as its sample is taken.
         self.is_steady = not behind and not uplink.pause_s
-        if self.is_steady:
-            board.start_live(self._stride)
 
     def start(self, newest: Sample) -> None:
         self._newest, self.next_sample = newest, newest[0] + self._stride
@@ -89,7 +87,10 @@ class LiveStream:
         self._board.publish_live(self._topic, message, last, earlier, stride)
 
     def _send_newest(self) -> None:
-        self._uplink.send(self._topic, self._message(*self._newest))
+        message = self._message(*self._newest)
+        self._uplink.send(self._topic, message)
+        if self.is_steady:
+            self._board.start_live(self._stride, len(message))
 
     def _message(self, sample: int, counts: list[int]) -> bytes:
         time, log = self._time, self._log

@@ -2,7 +2,6 @@
 
 from asyncio import AbstractEventLoop, TimerHandle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import ceil, inf
 from random import Random
 from typing import Any
@@ -14,6 +13,7 @@ from fleetdrill.firmware_sim.hardware.clocks import Counter, Rtc
 from fleetdrill.firmware_sim.hardware.firmware import Crashed, Firmware
 from fleetdrill.firmware_sim.hardware.flash import NorFlash, PowerLost
 from fleetdrill.firmware_sim.hardware.modem import Modem
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
 from fleetdrill.wire.channels import Channel
 
@@ -21,23 +21,12 @@ LONGEST_RUN_SAMPLES = 2**15
 _NO_FIRMWARE = Firmware()
 
 
-@dataclass(slots=True)
-class Runs:
-    """Whether samples may wait, to be handed over in runs. A whole fleet shares one."""
-
-    # While they would send nothing.
-    when_silent: bool = True
-    # While they would send only a steady live stream.
-    when_steady: bool = False
-    # The last sample of such a run may then wait for the next multiple of this.
-    late_by_s: float = 0.0
-
-
 class Board:
     __slots__ = (
-        "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_stop", "_runs",
-        "_sampler", "_steady_until", "_timer", "_wakes_s", "_watchers", "channels", "counter",
-        "device_id", "firmware", "flash", "is_on", "modem", "now_s", "period_ms", "rng", "rtc",
+        "_due", "_handed", "_is_planned", "_loop", "_next_sample_s", "_on_stop", "_run_ends_s",
+        "_runs", "_sampler", "_steady_until", "_timer", "_wakes_s", "_watchers", "channels",
+        "counter", "device_id", "firmware", "flash", "is_on", "modem", "now_s", "period_ms", "rng",
+        "rtc",
     )  # fmt: skip
 
     def __init__(
@@ -62,7 +51,7 @@ class Board:
         self._runs = runs
         self._on_stop = on_stop
         self._handed = self._due = self._steady_until = self._watchers = 0
-        self._next_sample_s = inf
+        self._next_sample_s, self._run_ends_s = inf, 0.0
         self._timer: TimerHandle | None = None
         self._wakes_s = inf
         self._is_planned = False
@@ -87,14 +76,17 @@ class Board:
     def sleep_until(self, sample: int, steady_until: int = 0) -> None:
         """Promise to send nothing before that sample, and only live runs before `steady_until`.
 
-        The board may then keep samples back. It hands them over before any other event.
+        The board may then keep samples back. It hands them over before any other event, except
+        that a live run goes on through messages and timers.
         """
         self._due, self._steady_until, self._is_planned = sample, steady_until, False
 
-    def start_live(self, stride: int) -> None:
+    def start_live(self, stride: int, size_bytes: int) -> None:
         """Until the connection ends, `publish_live` will be given every so many samples."""
         messages_per_s = 1000 / (stride * self.period_ms)
         self.modem.network.carry_stream(messages_per_s, messages_per_s * len(self.channels))
+        if self.modem.session:
+            self.modem.session.carry_stream(self._runs, messages_per_s, size_bytes)
 
     def publish_live(
         self, topic: str, payload: bytes, sample: int, earlier: NDArray[np.float64], stride: int
@@ -120,7 +112,8 @@ class Board:
         if not self.is_on:
             return
         try:
-            if self.now_s() >= self._next_sample_s:
+            now_s = self.now_s()
+            if now_s >= self._next_sample_s and (now_s >= self._run_ends_s or not event):
                 self._hand_over()
             if event:
                 event(*details)
@@ -164,7 +157,7 @@ class Board:
 
     def _plan(self) -> None:
         """Set the timer for the next sample that cannot wait."""
-        self._is_planned = True
+        self._is_planned, is_steady = True, False
         sampler, runs, wake, late_by_s = self._sampler, self._runs, self._handed, 0.0
         if runs.when_silent and not self._watchers:
             last = self._due
@@ -172,12 +165,14 @@ class Board:
                 if runs.when_steady and self._steady_until > last and self.modem.may_send_runs:
                     # A reading that goes only in its block must not be stored late.
                     last, late_by_s = self._steady_until, runs.late_by_s * (last == wake)
+                    is_steady = True
                 if wake < last < NEVER:
                     alert = sampler.first_alert(wake, min(last + 1, wake + LONGEST_RUN_SAMPLES))
                     if alert <= last:  # it goes alone and on time
                         last, late_by_s = max(wake, alert - 1), 0.0
             wake = last if last > wake else wake
         wakes_s = sampler.time_of(wake) if wake < sampler.end else inf
+        self._run_ends_s = wakes_s - 1e-6 if is_steady else 0.0
         if late_by_s and wakes_s < inf:
             wakes_s = ceil(wakes_s / late_by_s) * late_by_s
         if wakes_s != self._wakes_s:

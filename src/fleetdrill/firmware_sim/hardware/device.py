@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from fleetdrill.firmware_sim.hardware.board import Board, Runs
+from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.firmware_sim.hardware.clocks import Counter, Rtc
 from fleetdrill.firmware_sim.hardware.firmware import Crashed, Firmware
 from fleetdrill.firmware_sim.hardware.flash import NorFlash, PowerLost
 from fleetdrill.firmware_sim.hardware.modem import Modem
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
 from fleetdrill.firmware_sim.hardware.signals import Signals
 

@@ -217,6 +217,7 @@ class Modem:
             half_trip_s = self.link.round_trip_s / 2
             utc_s = self.network.utc_s() + self.rng.uniform(-half_trip_s, half_trip_s)
             error_ms = ceil(half_trip_s * 1000) + _ROUNDING_MS
+            self.listener.handle()
             self.listener.handle(self.listener.firmware.on_time, round(utc_s * 1000), error_ms)
 
 

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from fleetdrill.broker.transport import Callback, Connection, Transport, Will
 from fleetdrill.firmware_sim.hardware.link import MESSAGE_OVERHEAD_BYTES, Link
+from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.wire.messages import LiveRun
 
 Values = NDArray[np.float64]
+_NO_RUNS = Runs()
 
 
 class Late(bytes):
@@ -38,7 +40,8 @@ class Owner(Protocol):
 class Session:
     __slots__ = (
         "_connection", "_down_free_at_s", "_down_s_per_byte", "_loop", "_loss_rates", "_modem",
-        "_one_way_s", "_up_s_per_byte", "free_at_s", "is_open", "late_s", "opened_s",
+        "_one_way_s", "_runs", "_shared_s_per_byte", "_up_s_per_byte", "free_at_s", "is_open",
+        "late_s", "opened_s",
     )  # fmt: skip
 
     def __init__(self, modem: Owner, link: Link, loss_rates: list[float]) -> None:
@@ -47,6 +50,7 @@ class Session:
         self._loss_rates = loss_rates
         self._one_way_s, self._up_s_per_byte, self._down_s_per_byte = link.delays_s
         self._connection: Connection | None = None
+        self._runs, self._shared_s_per_byte = _NO_RUNS, 0.0
         self._down_free_at_s = 0.0
         self.opened_s = self.free_at_s = modem.loop.time()
         self.is_open = True
@@ -74,10 +78,18 @@ class Session:
         if self._modem.session is self:
             self._modem.lose_session()
 
+    def carry_stream(self, runs: Runs, messages_per_s: float, size_bytes: int) -> None:
+        """While it travels as runs, a live stream takes its share of the link all the time."""
+        share = messages_per_s * (size_bytes + MESSAGE_OVERHEAD_BYTES) * self._up_s_per_byte
+        self._runs, self._shared_s_per_byte = runs, self._up_s_per_byte / max(1 - share, 1e-3)
+
     def publish(self, topic: str, payload: bytes, on_puback: Callback | None = None) -> None:
         now_s = self._loop.time()
-        arrives_s = self._transmit(now_s - self.late_s, payload)
-        if arrives_s < now_s:
+        sent_s, free_at_s = now_s - self.late_s, self.free_at_s
+        s_per_byte = self._shared_s_per_byte if self._runs.when_steady else self._up_s_per_byte
+        takes_s = (len(payload) + MESSAGE_OVERHEAD_BYTES) * s_per_byte
+        self.free_at_s = (sent_s if sent_s > free_at_s else free_at_s) + takes_s
+        if (arrives_s := self.free_at_s + self._one_way_s) < now_s:
             payload = Late(payload)
             payload.late_s, arrives_s = now_s - arrives_s, now_s
         self._loop.call_at(
@@ -93,17 +105,14 @@ class Session:
         stride: int,
         every_s: float,
     ) -> None:
-        """The newest message was sent at `sent_s`, and the link was idle for the earlier ones."""
-        arrives_s = self._transmit(sent_s, payload)
-        late_s = max(0.0, self._loop.time() - arrives_s)
+        """The newest message was sent at `sent_s`. Only one that is on time waits for the link."""
+        now_s = self._loop.time()
+        start_s = sent_s if sent_s < now_s - 1e-6 else max(sent_s, self.free_at_s)
+        takes_s = (len(payload) + MESSAGE_OVERHEAD_BYTES) * self._up_s_per_byte
+        arrives_s = start_s + takes_s + self._one_way_s
+        late_s = max(0.0, now_s - arrives_s)
         packet = _Packet(self, topic, LiveRun(payload, earlier, stride, every_s, late_s), None)
         self._loop.call_at(arrives_s + late_s, _Packet.reach_broker, packet)
-
-    def _transmit(self, sent_s: float, payload: bytes) -> float:
-        """When a message reaches the broker."""
-        start_s = sent_s if sent_s > self.free_at_s else self.free_at_s
-        self.free_at_s = start_s + (len(payload) + MESSAGE_OVERHEAD_BYTES) * self._up_s_per_byte
-        return self.free_at_s + self._one_way_s
 
     def _from_broker(self, topic: str, payload: bytes) -> None:
         now_s, size_bytes = self._loop.time(), len(payload) + MESSAGE_OVERHEAD_BYTES
