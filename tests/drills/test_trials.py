@@ -163,8 +163,17 @@ def test_a_design_that_fails_a_shorter_outage_is_spared_a_costly_term(monkeypatc
     assert played.clauses["buffer_holds"].limit == 72 * 3600
 
 
+VOUCHING = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "vouching.py")
+
+
 def test_no_random_design_passes_falsely(tmp_path):
-    vouching = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "vouching.py")
-    outcomes = {vouching["compare"](seed, tmp_path, chances=0)[0] for seed in range(1, 7)}
-    assert "false pass" not in outcomes
-    assert {"rightly passed", "rightly failed"} <= outcomes
+    outcomes = {VOUCHING["compare"](seed, tmp_path, chances=0)[0] for seed in range(9, 15)}
+    assert outcomes == {"rightly passed", "rightly failed"}
+
+
+def test_a_drain_that_a_hunting_tempo_leaves_to_chance_is_not_passed(tmp_path):
+    """On some seeds this design drains in 3 h 15 min, and on others in nearly 5 h."""
+    result = VOUCHING["drill"](227, tmp_path)
+    drains = [c for trial in result.trials for c in trial.clauses if c.name == "history_within"]
+    assert drains[0].verdict == "pass"
+    assert result.verdict != "pass"

@@ -9,7 +9,7 @@ from fleetdrill.checks.evidence import Fact
 from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm
+from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm, Played
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
 from fleetdrill.drills.trials.storm import refused_for_s
@@ -25,6 +25,8 @@ _STILL_FALLING = 1.1
 _READINGS_A_MESSAGE = 100
 _QUICK_WORK, _MOST_WORK = 400_000, 5_000_000
 _SHORTER_BY = 8
+# How often a drain that depends on chance is played again: a small one, and a large one.
+_REPLAYS, _FEWEST_REPLAYS = 3, 1
 # The clauses that a shared backend bears on.
 _SHARED = {
     name
@@ -48,7 +50,7 @@ def play_full_term(player: TrialPlayer) -> list[TrialResult]:
             return [_doubted(result, RULES, why) for result in played]
         trial = FullTerm(_with_term(player, dark_s), dark_s, refused_s)
         stand_ins = trial.play_stand_ins()
-        played = [_confirmed(trial, scenario, dark_s, _has_failed(stand_ins)), *stand_ins]
+        played = [*_confirmed(trial, scenario, dark_s, _has_failed(stand_ins)), *stand_ins]
         if dark_s < term_s:
             played = [_of_a_longer_term(result, scenario) for result in played]
         if _has_failed(played):
@@ -56,14 +58,15 @@ def play_full_term(player: TrialPlayer) -> list[TrialResult]:
     return played
 
 
-def _confirmed(trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: bool) -> TrialResult:
+def _confirmed(
+    trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: bool
+) -> list[TrialResult]:
     earlier: dict[str, float] = {}
     ladder = _ladder(scenario)
     sizes, (low, high) = next(ladder)
     while True:
-        result, was_held_up = trial.play(sizes)
-        if not was_held_up:
-            return result
+        played = trial.play(sizes)
+        result = played.result
         shares = {c.name: _share_of_limit(c) for c in result.clauses if c.name in _SHARED}
         in_doubt = {
             name
@@ -72,8 +75,10 @@ def _confirmed(trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: b
         }
         # A slow share can also overflow a buffer, or make a page late.
         others_failed = any(c.verdict == "fail" and c.name not in _SHARED for c in result.clauses)
-        if not in_doubt and (earlier or not others_failed):
-            return result
+        if not played.was_held_up or (not in_doubt and (earlier or not others_failed)):
+            is_quick = _work(scenario, sizes, dark_s) <= _QUICK_WORK
+            replays = 0 if has_failed else _REPLAYS if is_quick else _FEWEST_REPLAYS
+            return _replayed(trial, sizes, played, replays)
         earlier, (sizes, (low, high)) = shares, next(ladder)
         if has_failed or others_failed:
             most_work: float = _QUICK_WORK
@@ -82,7 +87,28 @@ def _confirmed(trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: b
             most_work = max(_MOST_WORK, _own_work(scenario))
             why = "only a fleet too large to play could decide it; play that outage"
         if _work(scenario, sizes, dark_s) > most_work:
-            return _doubted(result, in_doubt, why)
+            return [_doubted(result, in_doubt, why)]
+
+
+def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) -> list[TrialResult]:
+    """A tempo that hunts up and down can leave the backend idle for up to half the time.
+
+    How long it does is chance, so the limit must have as much to spare as the seeds differ.
+    """
+
+    def share_of(result: TrialResult) -> float:
+        drains = (clause for clause in result.clauses if clause.name == "history_within")
+        return max(map(_share_of_limit, drains), default=0.0)
+
+    results = [first.result]
+    if first.was_slowed and share_of(first.result) >= 0.5:
+        while len(results) <= replays and not _has_failed(results):
+            results.append(trial.play(sizes, replay=len(results)).result)
+    shares = [share_of(result) for result in results]
+    if len(results) > 1 and not _has_failed(results) and 2 * max(shares) - min(shares) > 1:
+        why = "it varies between seeds by more than it has to spare, because the tempo hunts"
+        _doubted(results[shares.index(max(shares))], ["history_within"], why)
+    return results
 
 
 def _ladder(scenario: Scenario) -> Iterator[tuple[list[int], tuple[float, float]]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.result import TrialResult
@@ -19,6 +20,14 @@ from fleetdrill.units import show_duration
 # A trial waits this much longer than the contract does, to see by how much a limit is missed.
 OVERTIME = 1.25
 _CLAUSES = [name for name, rule in RULES.items() if not rule.of_load]
+
+
+class Played(NamedTuple):
+    result: TrialResult
+    # Whether having only a share of the backend held its devices up.
+    was_held_up: bool
+    # Whether the backend lagged so far that it lowered the tempo.
+    was_slowed: bool
 
 
 class FullTerm:
@@ -39,14 +48,20 @@ class FullTerm:
         }
         self._parts = replace(player.parts, replays=replays)
 
-    def play(self, sizes: Sequence[int]) -> tuple[TrialResult, bool]:
-        """So many devices of each group. Also whether having only a share held them up."""
-        player = self._player
+    def play(self, sizes: Sequence[int], replay: int = 0) -> Played:
+        """So many devices of each group. Each replay has a seed of its own."""
+        player, worlds = self._player, []
         cast = [self._cast(group, size) for group, size in zip(self._groups, sizes, strict=True)]
-        trial, plan = player.shared(cast)
+        trial, plan = player.shared(cast, seed=player.scenario.seed + replay)
         share = Share.of(player.scenario, trial)
-        setup = Setup(capacity=share, prepare=self._worsen_first_devices)
-        return self._judged(trial, plan, setup), share.was_binding
+
+        def prepare(world: World) -> None:
+            worlds.append(world)
+            self._worsen_first_devices(world)
+
+        result = self._judged(trial, plan, Setup(capacity=share, prepare=prepare))
+        tempos = {rate for _, rate in worlds[0].observer.tempos}
+        return Played(result, share.was_binding, len(tempos) > 1)
 
     def play_stand_ins(self) -> list[TrialResult]:
         """The power cuts for which a small group has no device. They take none of its backend."""
