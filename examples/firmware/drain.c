@@ -28,7 +28,12 @@ void drain_boot(void) {
 }
 
 void drain_on_tempo(double rate, double backend_jitter_s) {
+    double now = (double)now_ms(), before_ms = interval_ms, waited_ms = now - last_sent_ms;
     interval_ms = rate == JSON_NULL ? 0 : rate > 0 ? 1000 / rate : INFINITY;
+    /* Keep the share of the wait that is over, or a new tempo would put a fleet in step. */
+    if (waited_ms < before_ms && !isinf(before_ms + interval_ms)) {
+        last_sent_ms = now - waited_ms / before_ms * interval_ms;
+    }
     jitter_s = backend_jitter_s >= 0 ? backend_jitter_s : own_jitter_s;
 }
 

@@ -2,11 +2,15 @@
 
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from drilling import drill, fault
 
+from fleetdrill.checks.result import TrialResult
+from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.trials import confirming
+from fleetdrill.drills.trials.full_term import Played
 
 DARK = fault("outage", lasts="3h")
 # Few live messages, to keep these quick.
@@ -171,9 +175,30 @@ def test_no_random_design_passes_falsely(tmp_path):
     assert outcomes == {"rightly passed", "rightly failed"}
 
 
-def test_a_drain_that_a_hunting_tempo_leaves_to_chance_is_not_passed(tmp_path):
-    """On some seeds this design drains in 3 h 15 min, and on others in nearly 5 h."""
-    result = VOUCHING["drill"](227, tmp_path)
-    drains = [c for trial in result.trials for c in trial.clauses if c.name == "history_within"]
-    assert drains[0].verdict == "pass"
-    assert result.verdict != "pass"
+def test_a_changing_tempo_does_not_put_a_fleet_in_step():
+    """The backend has 1.42 messages a second to spare, for 12 h of blocks from 58 devices."""
+    fleet, backend = {"sample_every": "30s", "link": "lte-m"}, {"messages_per_s": 3.387}
+    played = drill(fault("outage", lasts="12h"), devices=58, fleet=fleet, backend=backend)
+    assert played.result.metrics.history_complete_s < 1.15 * 58 * 48 / 1.42
+
+
+@pytest.mark.parametrize(
+    ("drains_s", "was_slowed", "verdicts"),
+    [
+        ([70, 72, 71, 75], True, ["pass"] * 4),
+        ([70, 90, 71, 75], True, ["pass", "inconclusive", "pass", "pass"]),
+        ([70, 110], True, ["pass", "fail"]),
+        ([40], True, ["pass"]),
+        ([90], False, ["pass"]),
+    ],
+)
+def test_a_drain_that_depends_on_chance_is_replayed(drains_s, was_slowed, verdicts):
+    def play(_sizes, replay):
+        verdict = "pass" if drains_s[replay] <= 100 else "fail"
+        clause = Clause(
+            name="history_within", verdict=verdict, limit=100, measured=drains_s[replay]
+        )
+        return Played(TrialResult("trial", 4, [clause], {}), False, was_slowed)
+
+    results = confirming._replayed(SimpleNamespace(play=play), [4], play([4], 0), replays=3)
+    assert [result.clauses[0].verdict for result in results] == verdicts

@@ -268,7 +268,7 @@ class DefaultFirmware(Firmware):
         except WireError:
             self._pace.lose_tempo()
         else:
-            self._pace.obey(tempo)
+            self._pace.obey(tempo, self._board.now_s())
             self._backend_epoch = tempo.epoch
             if known_epoch not in (None, tempo.epoch):
                 self._uplink.relax()  # a restart, and no rate limit, explains the last hang-up

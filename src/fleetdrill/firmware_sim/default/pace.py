@@ -21,8 +21,13 @@ class Pace:
         self._last_sent_s = self._ready_s = -inf
         self._interval_s = 1 / SLOW_RATE_PER_S
 
-    def obey(self, tempo: Tempo) -> None:
-        self._interval_s = 0.0 if tempo.rate is None else 1 / tempo.rate if tempo.rate else inf
+    def obey(self, tempo: Tempo, now_s: float) -> None:
+        interval_s = 0.0 if tempo.rate is None else 1 / tempo.rate if tempo.rate else inf
+        waited_s = now_s - self._last_sent_s
+        if waited_s < self._interval_s < inf and interval_s < inf:
+            # Keep the share of the wait that is over, or a new tempo would put a fleet in step.
+            self._last_sent_s = now_s - waited_s / self._interval_s * interval_s
+        self._interval_s = interval_s
         self._jitter_s = self._own_jitter_s if tempo.jitter_s is None else tempo.jitter_s
         self._plan()
 
