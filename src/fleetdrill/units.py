@@ -85,6 +85,10 @@ def show_duration(seconds: float) -> str:
     return f"{larger} h {smaller} min" if smaller else f"{larger} h"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def show_figure(value: float | None, unit: Unit) -> str:
     if value is None:
         return "–"

@@ -85,7 +85,7 @@ def test_losing_an_alarm_sample_fails_however_short_the_loss(monkeypatch):
     faults = OUTAGE, fault("excursion", "59m", "1m"), fault("power_cut", "1h", "1m")
     drill(*faults).assert_whole()
     monkeypatch.setattr(BlockLog, "append_alarm", lambda *_: None)
-    assert "out-of-range readings were lost" in drill(*faults).clauses["power_cut_loss"].detail
+    assert "lost while out of range" in drill(*faults).clauses["power_cut_loss"].detail
 
 
 def test_a_drill_with_no_outage_has_not_tested_the_return():

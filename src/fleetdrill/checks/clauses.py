@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fleetdrill.checks.contract import Contract
 from fleetdrill.checks.evidence import Fact
 from fleetdrill.checks.figures import DeviceFigures, larger
-from fleetdrill.units import Unit, show_duration
+from fleetdrill.units import Unit, counted, show_duration
 
 Figures = Sequence[DeviceFigures]
 
@@ -95,7 +95,11 @@ def _loss_detail(figures: Figures, _: float) -> str:
 def _buffer_detail(figures: Figures, term_s: float) -> str:
     overflowed = [d for d in figures if d.buffer_held_s is not None and d.buffer_held_s < term_s]
     worst = max((device.lost for device in overflowed), default=0)
-    lost = f"kept dark for {show_duration(term_s)}, it lost {worst:,} readings" if worst else ""
+    lost = (
+        f"kept dark for {show_duration(term_s)}, it lost {counted(worst, 'reading')}"
+        if worst
+        else ""
+    )
     return "; ".join(
         filter(None, (lost, _counted({"dead buffers": total(figures, "dead_buffer")})))
     )
@@ -156,7 +160,7 @@ _TABLE = (
         of_device=lambda device: device.power_cut_loss_s,
         needs=Fact.TRUTH,
         is_of_device=True,
-        harm=(lambda device: device.alarm_readings_lost, "out-of-range readings were lost"),
+        harm=(lambda device: device.alarm_readings_lost, "lost while out of range"),
         detail=lambda figures, _: _counted(
             {"readings were lost when power failed": total(figures, "lost_to_power_cuts")}
         ),
@@ -196,7 +200,7 @@ _TABLE = (
         limit=lambda contract: contract.time_error,
         of_device=lambda device: larger(device.time_error_s, device.time_bound_s),
         needs=Fact.TRUTH | Fact.BOUNDS,
-        harm=(lambda device: device.mistimed, "readings are further off than their times allow"),
+        harm=(lambda device: device.mistimed, "dated further off than is allowed"),
         detail=_time_detail,
         if_never="a boot that never synced has no bound on its times",
         if_untested="no stored time was seen",

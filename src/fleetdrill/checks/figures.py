@@ -15,6 +15,7 @@ from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.loss import fates_of
 from fleetdrill.checks.paging import count_alarms
 from fleetdrill.checks.recovery import Arrivals, tenths_drained_s, time_recovery
+from fleetdrill.units import counted
 
 
 class DeviceFigures(Struct, gc=False):
@@ -112,7 +113,7 @@ class _Measurement:
         if figures.pending and (figures.history_complete_s or 0) <= (
             contract.history_within or inf
         ):
-            figures.doubts["no_loss"] = f"{figures.pending:,} readings had not yet arrived"
+            figures.doubts["no_loss"] = f"{counted(figures.pending, 'reading')} had not yet arrived"
         is_early = evidence.observed_until_s < arrivals.taken_s.max(initial=-inf)
         if Fact.PAGES in evidence.known and (
             is_early or (figures.pending and evidence.observed_until_s < inf)
@@ -172,14 +173,14 @@ class _Measurement:
         figures.lost_to_power_cuts += len(to_power_cut)
         self._findings += findings.of_readings("lost_to_power_cut", evidence, series, to_power_cut)
         found.arrived_s.put(to_power_cut * found.arrived_s.shape[1] // channels, -inf)
-        counted = to_power_cut[
+        charged = to_power_cut[
             to_power_cut // channels < len(series.taken_s) - series.ends_in_write
         ]
-        lost_s = len(np.unique(counted // channels)) * series.period_s
+        lost_s = len(np.unique(charged // channels)) * series.period_s
         figures.power_cut_loss_s = (figures.power_cut_loss_s or 0.0) + lost_s
         if evidence.limits and series.true_values is not None:
             outside = evidence.limits.outside(series.true_values)
-            figures.alarm_readings_lost += int(outside.take(counted).sum())
+            figures.alarm_readings_lost += int(outside.take(charged).sum())
 
     def _measure_outages(self, arrivals: Arrivals) -> None:
         evidence, figures, term_s = self._evidence, self._figures, self._contract.no_loss_for

@@ -16,7 +16,7 @@ from fleetdrill.checks.findings import MOST_OF_A_KIND, Finding
 from fleetdrill.checks.metrics import metrics_of, rounded
 from fleetdrill.checks.result import GroupResult, Result, TrialResult
 from fleetdrill.checks.verdict import SEVERITY, Clause, overall
-from fleetdrill.units import show_duration
+from fleetdrill.units import counted, show_duration
 
 
 class Judge:
@@ -73,9 +73,8 @@ class Judge:
         is_broken = figure is not None and _is_broken(rule, figure, limit)
         if rule.harm and (count := sum(map(rule.harm[0], figures))):
             worst = max(figures, key=rule.harm[0]).device
-            return replace(
-                judged, verdict="fail", worst_device=worst, detail=f"{count:,} {rule.harm[1]}"
-            )
+            detail = f"{counted(count, 'reading')} {rule.harm[1]}"
+            return replace(judged, verdict="fail", worst_device=worst, detail=detail)
         if figure is not None and abs(figure - limit) < rule.slip(figure, self.slip_s):
             late = f"the emulator fell {show_duration(self.slip_s)} behind"
             return replace(judged, verdict="inconclusive", detail=f"{late}, more than the margin")

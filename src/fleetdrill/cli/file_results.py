@@ -36,6 +36,11 @@ def print_how_read(source: Input) -> None:
         print_lines(line, stderr=True)
 
 
+def print_tables_read(result: Result) -> None:
+    for source in tables_read(result).values():
+        print_how_read(source)
+
+
 def keep_result(
     result: _Result, folder: Path, write_report: Callable[[_Result, Path], None]
 ) -> None:
@@ -89,8 +94,7 @@ def conclude(
 ) -> NoReturn:
     """Keep and show the result of judging an export, and exit with its verdict's code."""
     result = outcome.result
-    for source in tables_read(result).values():
-        print_how_read(source)
+    print_tables_read(result)
     folder = free_folder(out or default_folder(result.kind))
     result.files = [*result.files, *hashed("contract", contract_file)]
     address(result, folder, title, customer)

@@ -15,8 +15,7 @@ from fleetdrill.cli.terminal import console, plain_table, print_lines, verdict_t
 from fleetdrill.reports.clauses import show_measured
 from fleetdrill.reports.figures import show_metric, shown_metrics
 from fleetdrill.reports.findings import describe_channels, describe_finding
-from fleetdrill.reports.page import counted
-from fleetdrill.units import show_figure
+from fleetdrill.units import counted, show_figure
 
 _MOST_SHOWN_OF_A_KIND = 5
 # Each line has a label, and a phrase for each metric that the result holds.

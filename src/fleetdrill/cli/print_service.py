@@ -10,7 +10,7 @@ from fleetdrill.service.prune import PrunePlan
 from fleetdrill.service.reconcile import DeviceAccount, Reconciliation
 from fleetdrill.service.repair import RepairPlan
 from fleetdrill.service.status import DeviceStatus, FleetStatus, ProbeStatus
-from fleetdrill.units import show_duration
+from fleetdrill.units import counted, show_duration
 from fleetdrill.wire.channels import CELSIUS
 
 
@@ -91,12 +91,13 @@ def print_pruning(plan: PrunePlan) -> None:
     blocks = sum(stream.blocks for stream in plan.streams)
     devices = len({stream.device for stream in plan.streams if stream.blocks})
     out.print(
-        f"{'Removed' if plan.applied else 'With --apply, this removes'} {blocks:,} blocks of "
-        f"{devices:,} devices, stored before {_when(plan.stored_before)}, and their readings.",
+        f"{'Removed' if plan.applied else 'With --apply, this removes'} "
+        f"{counted(blocks, 'block')} of {counted(devices, 'device')}, "
+        f"stored before {_when(plan.stored_before)}, and their readings.",
         soft_wrap=True,
     )
     for stream in plan.streams:
-        line = f"  {stream.device}: {stream.blocks:,} blocks, {stream.size_bytes:,} bytes"
+        line = f"  {stream.device}: {counted(stream.blocks, 'block')}, {stream.size_bytes:,} bytes"
         if stream.held_at is not None:
             line += f"; more stay until block {stream.held_at} arrives or is repaired"
         out.print(line, soft_wrap=True)

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fleetdrill.checks.truth import DeviceTruth
 from fleetdrill.cli.terminal import console, print_lines
-from fleetdrill.drills.world.simulation import World
+from fleetdrill.drills.world.simulation import FleetWorld
 from fleetdrill.units import show_duration
 
 _FIRST_LINE_S, _LINE_EVERY_S = 5.0, 30.0
@@ -18,7 +18,7 @@ class DrillProgress(Progress):
     """A bar on a terminal. Elsewhere, a drill that takes real time prints a line now and then."""
 
     def __init__(self, takes_real_time: bool = False) -> None:
-        self._world: World | None = None
+        self._world: FleetWorld | None = None
         self._said = ""
         self._audited = 0
         out = console(stderr=True)
@@ -46,7 +46,7 @@ class DrillProgress(Progress):
         """For work that has no world to read."""
         self._said = text
 
-    def on_world(self, world: World) -> None:
+    def on_world(self, world: FleetWorld) -> None:
         self._world = world
 
     def on_audit(self, _: DeviceTruth) -> None:
@@ -71,7 +71,7 @@ class DrillProgress(Progress):
             return self._said, 0, None
         return self._stage(self._world) if self._world else None
 
-    def _stage(self, world: World) -> tuple[str, float, float]:
+    def _stage(self, world: FleetWorld) -> tuple[str, float, float]:
         now_s, over_s = world.loop.time(), world.scenario.faults_over_s
         if self._audited:
             return "auditing every reading", self._audited, len(world.devices) + 1

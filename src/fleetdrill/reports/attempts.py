@@ -9,8 +9,9 @@ from fleetdrill.reports.charts import Chart, Trace, draw
 from fleetdrill.reports.clauses import unmet_cell
 from fleetdrill.reports.comparison import show_setting
 from fleetdrill.reports.figures import METRICS, show_metric
-from fleetdrill.reports.page import Cell, HtmlTable, counted, tables
+from fleetdrill.reports.page import Cell, HtmlTable, tables
 from fleetdrill.search.result import Attempt, Settings
+from fleetdrill.units import counted
 
 Metric = Literal["peak_messages_per_s", "history_complete_s"]
 PEAK: Metric = "peak_messages_per_s"

@@ -7,8 +7,8 @@ from typing import Any
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.result import Result
 from fleetdrill.checks.verdict import Clause, ClauseVerdict, Verdict
-from fleetdrill.reports.page import Banner, Cell, Section, counted, tables
-from fleetdrill.units import parse_duration, show_duration, show_figure
+from fleetdrill.reports.page import Banner, Cell, Section, tables
+from fleetdrill.units import counted, parse_duration, show_duration, show_figure
 
 CLAUSE_HEADERS = ("Clause", "Verdict", "Limit", "Measured")
 _OUTCOMES: dict[ClauseVerdict, str] = {

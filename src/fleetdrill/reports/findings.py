@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from fleetdrill.checks.findings import Finding
 from fleetdrill.checks.result import Result
-from fleetdrill.reports.page import Cell, Section, counted, tables
+from fleetdrill.reports.page import Cell, Section, tables
+from fleetdrill.units import counted
 from fleetdrill.wire.channels import CELSIUS, Channel
 
 

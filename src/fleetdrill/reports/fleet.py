@@ -8,9 +8,9 @@ from fleetdrill.checks.figures import DeviceFigures
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.reports.clauses import clause_cell, unmet_cell
 from fleetdrill.reports.figures import show_metric, shown_metrics
-from fleetdrill.reports.page import MOST_ROWS, Cell, Section, counted, tables
+from fleetdrill.reports.page import MOST_ROWS, Cell, Section, tables
 from fleetdrill.reports.scope import show_moment
-from fleetdrill.units import show_figure
+from fleetdrill.units import counted, show_figure
 
 _WAITS = "live_visible_s", "history_complete_s"
 # Emulated devices are alike, so the worst few stand for the rest.

@@ -1,7 +1,8 @@
 """The files that a result was made from, and how they were read."""
 
 from fleetdrill.inputs import Input
-from fleetdrill.reports.page import Section, counted
+from fleetdrill.reports.page import Section
+from fleetdrill.units import counted
 
 
 def input_section(source: Input, title: str = "The input") -> Section:

@@ -74,10 +74,6 @@ def tables(
     return [HtmlTable(headers, shown, is_grid, len(rows) - len(shown))] if rows else []
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 @cache
 def _template() -> Template:
     here = Path(__file__).parent

@@ -20,8 +20,8 @@ from fleetdrill.reports.charts import (
     level,
 )
 from fleetdrill.reports.inputs import input_section
-from fleetdrill.reports.page import Banner, HtmlPage, Section, counted, tables, write_page
-from fleetdrill.units import show_duration
+from fleetdrill.reports.page import Banner, HtmlPage, Section, tables, write_page
+from fleetdrill.units import counted, show_duration
 from fleetdrill.wire.channels import CELSIUS
 
 _MOST_SERIES_IN_FULL = 50

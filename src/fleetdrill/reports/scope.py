@@ -9,8 +9,8 @@ from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.verdict import overall
 from fleetdrill.reports.clauses import names_with, unmet_cell
 from fleetdrill.reports.findings import describe_channels
-from fleetdrill.reports.page import Cell, Section, counted, tables
-from fleetdrill.units import parse_duration, show_duration
+from fleetdrill.reports.page import Cell, Section, tables
+from fleetdrill.units import counted, parse_duration, show_duration
 
 _COMPLETENESS = {
     "sequence": "The export's sequence numbers and times show whether readings are missing.",

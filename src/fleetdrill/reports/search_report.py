@@ -19,16 +19,7 @@ from fleetdrill.reports.attempts import (
 )
 from fleetdrill.reports.clauses import CLAUSE_HEADERS, clause_row, describe_clause
 from fleetdrill.reports.comparison import show_setting
-from fleetdrill.reports.page import (
-    Banner,
-    Cell,
-    Figure,
-    HtmlPage,
-    Section,
-    counted,
-    tables,
-    write_page,
-)
+from fleetdrill.reports.page import Banner, Cell, Figure, HtmlPage, Section, tables, write_page
 from fleetdrill.search.result import (
     Limit,
     LimitsResult,
@@ -38,7 +29,7 @@ from fleetdrill.search.result import (
     SweepResult,
     TuneResult,
 )
-from fleetdrill.units import Unit, show_duration, show_figure
+from fleetdrill.units import Unit, counted, show_duration, show_figure
 
 _GOALS = {"fastest": "the fastest drain", "gentlest": "the lowest peak"}
 _LIMITS: dict[str, tuple[str, str, Unit]] = {

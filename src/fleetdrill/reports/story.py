@@ -25,10 +25,10 @@ from fleetdrill.reports.charts import Band, Chart, Floats, Trace, draw, level
 from fleetdrill.reports.figures import figures_of
 from fleetdrill.reports.findings import show_unit
 from fleetdrill.reports.over_time import RunRecord
-from fleetdrill.reports.page import Section, counted, tables
+from fleetdrill.reports.page import Section, tables
 from fleetdrill.reports.scope import show_moment
 from fleetdrill.reports.spread import RECOVERY_RULES
-from fleetdrill.units import show_duration
+from fleetdrill.units import counted, show_duration
 
 _MOST_EVENTS = 30
 _GAP_PERIODS = 1.5

@@ -8,6 +8,7 @@ from fleetdrill.checks.run_folder import REPORT, RESULT
 from fleetdrill.schedule.outcome import Outcome, StepVerdict, worst
 from fleetdrill.schedule.steps import COMMANDS, Step
 from fleetdrill.tables.zones import show_time
+from fleetdrill.units import counted
 
 Tone = Literal["info", "warning", "failure"]
 Done = list[tuple[Step, Outcome]]
@@ -56,7 +57,7 @@ def alert(job: str, run_id: str, done: Done, attempts: int) -> Message:
     if verdict == "fail":
         kind, lead = "Data alert", "The work ran, and found a broken clause or a gap."
     else:
-        tries = f"{attempts} attempt{'s' * (attempts != 1)}"
+        tries = counted(attempts, "attempt")
         kind, lead = "Job alert", f"After {tries}, this step has no result to rely on."
     title = f"{kind}: {_WORDS[verdict]}: {job}, step {len(done)} ({step.kind})"
     return _about_run(title, lead, _TONES[verdict], run_id, done, outcome)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import cycle, groupby, starmap
 from math import nan
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -31,7 +31,6 @@ from fleetdrill.wire.messages import (
 )
 from fleetdrill.wire.packing import MAX_WIDTH_BITS, plane_bytes, unpack
 
-VERSION: Literal[1] = 1
 MAX_READINGS = 8192
 MAX_ANCHORS = 8
 # From a block's first sample to its last. A store that is split by time needs a part for each week.

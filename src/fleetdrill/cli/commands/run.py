@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -97,13 +97,12 @@ def run(
     gc.set_threshold(2_000_000)  # nearly all that this process makes lives until it ends
     from fleetdrill.broker.address import BrokerAddress
     from fleetdrill.checks.run_folder import default_folder
-    from fleetdrill.cli.file_results import hashed, show_and_exit
+    from fleetdrill.cli.file_results import hashed, print_tables_read, show_and_exit
     from fleetdrill.cli.progress import DrillProgress
     from fleetdrill.cli.saved_drill import drill_and_save
     from fleetdrill.drills.drill import Options, run_drill
     from fleetdrill.drills.scenario.source import Source, parse_settings
     from fleetdrill.drills.world.network import Route
-    from fleetdrill.drills.world.simulation import FleetWorld
 
     for option, given in {
         "--broker": broker,
@@ -152,7 +151,7 @@ def run(
             route,
             store,
             queue,
-            on_fleet=cast(Callable[[FleetWorld], object], progress.on_world),
+            on_fleet=progress.on_world,
             on_audit=progress.on_audit,
             plugins=plugins,
             trials=not no_trials,
@@ -161,14 +160,16 @@ def run(
             on_progress=progress.on_progress,
         )
         result = drill_and_save(source, options, folder, title, customer, files, drill)
+    print_tables_read(result)
     show_and_exit(result, as_json)
 
 
 def _with_exports(
     export: str, alarms: str | None, settle_s: float, table: TableOptions, tolerance: float | None
 ) -> "Callable[[Source, Options], Outcome]":
-    from fleetdrill.cli.outside_command import TableCommand
-    from fleetdrill.cli.outside_verdict import StoreAccess, drill_and_audit
+    from fleetdrill.cli.terminal import print_lines
+    from fleetdrill.end_to_end.table_command import TableCommand
+    from fleetdrill.end_to_end.verdict import StoreAccess, drill_and_audit
 
     if tolerance is not None and not (isfinite(tolerance) and tolerance >= 0):
         raise BadInput(f"--tolerance must be a number, 0 or more, not {tolerance:g}")
@@ -179,5 +180,6 @@ def _with_exports(
         settle_s,
         table,
         tolerance,
+        partial(print_lines, stderr=True),
     )
     return partial(drill_and_audit, access)

@@ -10,7 +10,7 @@ from fleetdrill.drills.gateway.relay import DROPS_PACKETS, LinkState
 from fleetdrill.drills.gateway.running import Run
 from fleetdrill.drills.gateway.stages import Stage
 from fleetdrill.drills.trials.playing import NO_TRIALS
-from fleetdrill.units import show_duration
+from fleetdrill.units import counted, show_duration
 
 # Fewer messages than this may only have been on their way to the disk.
 _ENOUGH_TO_TELL = 5
@@ -66,7 +66,8 @@ def notes(run: Run) -> list[str]:
         )
     if resends := sum(player.readings.resends for player in own.players):
         said.append(
-            f"{resends:,} messages came again, which fails nothing if your store drops copies."
+            f"{counted(resends, 'message')} came again, "
+            "which fails nothing if your store drops copies."
         )
     if unstruck := sum(len(player.awaiting_drain) for player in players):
         said.append(f"Faults that were not played, for want of a drain to strike in: {unstruck:,}.")

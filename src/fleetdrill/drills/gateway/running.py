@@ -156,6 +156,6 @@ def _progress(players: Sequence[Player]) -> str:
     playing = [player for player in players if player.ended_s == inf]
     dark = sum(player.gateway.relay.state is not LinkState.UP for player in playing)
     return (
-        f"{len(playing)} of {len(players)} copies running, {dark} dark; "
+        f"copies running: {len(playing)} of {len(players)}, {dark} dark; "
         f"{arrived:,} of {fed:,} messages have arrived"
     )

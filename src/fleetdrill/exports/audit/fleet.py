@@ -23,8 +23,8 @@ from fleetdrill.settings import validated
 from fleetdrill.tables.options import Needs
 from fleetdrill.tables.readings import Export, Member
 from fleetdrill.units import iso_time
+from fleetdrill.wire.channels import Channel
 
-_OPTIONAL = ("channel", "received", "sequence", "generation", "boot", "error", "unit")
 # Coarser than the digits that a store drops, and finer than any sensor.
 _USUAL_TOLERANCE = 1e-4
 _OF_THE_RUN = ("run_id", "seed", "transport", "scenario", "files", "program")
@@ -33,6 +33,16 @@ _FINDING_KINDS = {"lost": "missing", "pending": "missing", "duplicated": "double
 
 class NoRowsOfTheRun(BadInput):
     """An export holds other devices' rows only."""
+
+
+def needs_of(channels: Sequence[Channel]) -> Needs:
+    """What an export of these channels must hold, and may."""
+    return Needs(
+        ("device", "time", "value"),
+        ("channel", "received", "sequence", "generation", "boot", "error", "unit"),
+        channels=tuple(dict.fromkeys(channel.name for channel in channels)),
+        every_quantity=any(channel.unit != "C" for channel in channels),
+    )
 
 
 class Audit:
@@ -53,12 +63,7 @@ class Audit:
         every = [channel for own in self._channels.values() for channel in own]
         finest = min(channel.step for channel in every)
         self._tolerance = min(_USUAL_TOLERANCE, finest / 4) if tolerance is None else tolerance
-        self.needs = Needs(
-            ("device", "time", "value"),
-            _OPTIONAL,
-            channels=tuple(dict.fromkeys(channel.name for channel in every)),
-            every_quantity=any(channel.unit != "C" for channel in every),
-        )
+        self.needs = needs_of(every)
 
     def judge(
         self,

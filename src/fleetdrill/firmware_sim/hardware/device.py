@@ -137,12 +137,6 @@ class Device:
             self.modem.disconnect()
         self._power_cuts += 1
 
-    def reboot(self) -> None:
-        """As a watchdog does. RAM is lost, just as in a power cut."""
-        if self.running:
-            self.cut_power()
-            self.restore_power()
-
     def catch_up(self) -> None:
         """Hand over the samples that have been kept back, before anything looks at the device."""
         if boot := self.running:

@@ -5,8 +5,8 @@ from threading import Event
 
 import pytest
 
-from fleetdrill.cli.outside_command import CommandFailed, TableCommand
-from fleetdrill.cli.outside_exports import Exports
+from fleetdrill.end_to_end.snapshots import Exports
+from fleetdrill.end_to_end.table_command import CommandFailed, TableCommand
 from fleetdrill.tables.options import Needs, TableOptions
 
 

@@ -13,23 +13,19 @@ from fleetdrill.checks.evidence import Fact
 from fleetdrill.checks.result import Outcome, Result
 from fleetdrill.checks.run_folder import ALARMS, EXPORT, TRUTH
 from fleetdrill.checks.truth import DeviceTruth, read_truth
-from fleetdrill.cli.file_results import print_how_read
-from fleetdrill.cli.outside_command import CommandFailed, TableCommand
-from fleetdrill.cli.outside_exports import Exports, Snapshot
-from fleetdrill.cli.outside_merge import merged
-from fleetdrill.cli.terminal import print_lines
 from fleetdrill.drills.drill import Options, run_drill
 from fleetdrill.drills.outside.play import OutsideWorld
 from fleetdrill.drills.outside.throughput import note_on
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.simulation import FleetWorld
+from fleetdrill.end_to_end.merge import merged
+from fleetdrill.end_to_end.snapshots import Exports, Snapshot
+from fleetdrill.end_to_end.table_command import CommandFailed, TableCommand
 from fleetdrill.errors import BadInput
 from fleetdrill.exports.audit.alarms import Alarms, read_alarms
-from fleetdrill.exports.audit.fleet import Audit, NoRowsOfTheRun
-from fleetdrill.reports.provenance import tables_read
-from fleetdrill.tables.options import Needs, TableOptions
+from fleetdrill.exports.audit.fleet import Audit, NoRowsOfTheRun, needs_of
+from fleetdrill.tables.options import TableOptions
 from fleetdrill.units import show_duration
-from fleetdrill.wire.channels import Channel
 
 _Table = TypeVar("_Table")
 
@@ -48,6 +44,8 @@ class StoreAccess:
     settle_s: float
     table: TableOptions
     tolerance: float | None
+    # Its messages may quote the command, so they are for the user alone.
+    on_error: Callable[[str], object]
 
 
 def drill_and_audit(access: StoreAccess, source: Source, options: Options) -> Outcome:
@@ -87,7 +85,7 @@ class _StoreWatch:
         """A drill that could not play its past in time builds another."""
         assert isinstance(world, OutsideWorld)
         access, plan = self._access, world.plan
-        needs = needs_of([group.all_channels for group in world.scenario.all_groups])
+        needs = needs_of([c for group in world.scenario.all_groups for c in group.all_channels])
         self._exports = Exports(
             access.export, self._folder / EXPORT, needs, access.table, world.drill.run_id,
             set(plan.ids), world.start_s + world.drill.now_s,
@@ -112,7 +110,7 @@ class _StoreWatch:
             except CommandFailed as failure:
                 snapshot = None
                 if not self._failures and not self._cancelled.is_set():
-                    print_lines(f"{failure}. It will be tried again.", stderr=True)
+                    self._access.on_error(f"{failure}. It will be tried again.")
                 self._failures.append(failure)
             has_times = bool(snapshot and snapshot.export and not snapshot.arrived_between_s)
             # Their store rests for as long as the export took.
@@ -143,18 +141,22 @@ class _StoreWatch:
             alarms, failure = self._alarms()
             audited = self._audited(audit, snapshot, until_s, alarms)
         except CommandFailed as error:
-            _name_the_failure(drilled.result, error, "the store")
+            self._name_the_failure(drilled.result, error, "the store")
             return drilled
         outcome = merged(drilled, audited)
         result = outcome.result
         result.notes[:0] = notes
         if failure:
-            _name_the_failure(result, failure, "the alarms")
+            self._name_the_failure(result, failure, "the alarms")
             _leave_undecided(result, failure)
         self._measure_throughput(result, drilled.result)
-        for source in tables_read(result).values():
-            print_how_read(source)
         return outcome
+
+    def _name_the_failure(self, result: Result, failure: CommandFailed, unseen: str) -> None:
+        self._access.on_error(f"error: {failure}")
+        result.caveats.append(f"{unseen} could not be seen: {failure.summary}")
+        if result.verdict == "pass":
+            result.verdict = "inconclusive"
 
     def _settled(self, audit: Audit, run: Result) -> tuple[Snapshot, float, list[str]]:
         """The last export, until when it has seen the store, and why it was the last."""
@@ -262,24 +264,7 @@ def _absent(result: Result) -> int:
     return (metrics.readings_missing or 0) + (metrics.readings_lost_to_power_cuts or 0)
 
 
-def _name_the_failure(result: Result, failure: CommandFailed, unseen: str) -> None:
-    print_lines(f"error: {failure}", stderr=True)
-    result.caveats.append(f"{unseen} could not be seen: {failure.summary}")
-    if result.verdict == "pass":
-        result.verdict = "inconclusive"
-
-
 def _leave_undecided(result: Result, failure: CommandFailed) -> None:
     for clause in result.clauses:
         if RULES[clause.name].needs == Fact.PAGES and clause.limit is not None:
             clause.verdict, clause.detail = "inconclusive", failure.summary
-
-
-def needs_of(channels: list[tuple[Channel, ...]]) -> Needs:
-    every = [channel for own in channels for channel in own]
-    return Needs(
-        ("device", "time", "value"),
-        ("channel", "received", "sequence", "generation", "boot", "error", "unit"),
-        channels=tuple(dict.fromkeys(channel.name for channel in every)),
-        every_quantity=any(channel.unit != "C" for channel in every),
-    )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetdrill.checks.evidence import Floats, Indices
-from fleetdrill.cli.outside_command import CommandFailed, TableCommand
+from fleetdrill.end_to_end.table_command import CommandFailed, TableCommand
 from fleetdrill.errors import BadInput
 from fleetdrill.tables.files import NoRows
 from fleetdrill.tables.options import Needs, TableOptions

@@ -1,0 +1,1 @@
+"""One verdict on the user's backend: a drill, exports of its store, and their audit."""
