@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests only wait for real servers, so there are more workers than cores.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, 2 * os.cpu_count()))')
 # pip compiles every package that it installs, except an editable one.
 COMPILE := $(BIN)/python -m compileall -q src
 
@@ -9,7 +11,7 @@ drill: .venv/installed
 	$(BIN)/fleetdrill run quarterly
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

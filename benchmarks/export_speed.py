@@ -9,11 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import duckdb
 from measuring import FLEETDRILL, cost_of
 
 OUTAGE = "--outage", "2026-09-24T08:04:00Z", "2026-09-24T16:04:00Z"
 SORTING = "CREATE TEMP TABLE sorted AS FROM read_csv('{}') ORDER BY device, channel, time"
+QUOTING = """COPY (FROM read_csv('by-device.csv', all_varchar = true) ORDER BY received_at)
+    TO 'quoted-by-arrival.csv' (FORCE_QUOTE *)"""
 
 
 def write_exports(folder, devices):
@@ -21,9 +22,8 @@ def write_exports(folder, devices):
     cost_of([*FLEETDRILL, *drill, "--out", "drill"], folder)
     with (folder / "by-device.csv").open("wb") as file:
         cost_of([*FLEETDRILL, "export", "drill"], folder, file)
-    with duckdb.connect() as db:
-        rows = db.read_csv(folder / "by-device.csv", all_varchar=True).order("received_at")
-        rows.write_csv(str(folder / "quoted-by-arrival.csv"), quoting="all")
+    # In a process of its own, or each later one would inherit its peak memory.
+    cost_of([sys.executable, "-c", f"import duckdb; duckdb.sql({QUOTING!r})"], folder)
 
 
 def main(devices=1690):

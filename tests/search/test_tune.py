@@ -197,7 +197,8 @@ def test_a_large_fleet_is_screened_on_a_fraction_and_confirmed_whole(cache, monk
     whole = [result.winner, *confirmation.fresh_seeds, confirmation.long_outage]
     assert {(attempt.devices, attempt.verdict) for attempt in whole} == {(32, "pass")}
     assert result.winner.metrics == run_drill(small(settings | result.best)).result.metrics
-    (screened,) = (attempt for attempt in result.trials if attempt.settings == result.best)
+    passed = (attempt for attempt in result.trials if attempt.verdict == "pass")
+    screened = min(passed, key=lambda attempt: attempt.metrics.history_complete_s)
     assert screened.peak_messages_per_s == pytest.approx(result.winner.peak_messages_per_s, rel=0.2)
 
 

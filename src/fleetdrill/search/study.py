@@ -12,10 +12,10 @@ import optuna
 from optuna.trial import TrialState
 
 from fleetdrill.search.job import Method
-from fleetdrill.search.long_outage import QUICK_BACKLOG
+from fleetdrill.search.long_outage import QUICK_BACKLOG, peak_noise_per_s
 from fleetdrill.search.margins import HISTORY, PEAK, drain_of, peak_of, unkept
 from fleetdrill.search.ranking import Ranking
-from fleetdrill.search.result import Attempt
+from fleetdrill.search.result import Attempt, Settings
 from fleetdrill.search.runner import Ticket
 from fleetdrill.search.session import Session
 from fleetdrill.search.space import Point, Space
@@ -31,6 +31,7 @@ _TRADE_OFF = {
     "gentlest": (0.5, 0.12, 0.03, 0.25, 0.06, 0.7, 0.015, 0.35),
 }
 _WORTHWHILE_GAIN = 0.002
+_WORTH_A_DRILL, _CLEARANCE = 0.99, 1.5
 _RETREATS = (1.06, 1.2)
 _FULL_SHARE = 0.75
 _UNMEASURED = 1e12
@@ -94,6 +95,17 @@ class Study:
         point = self._point_of(around) or self._space.opening_point(1.0, 0.1)
         for factor in _TRADE_OFF[self._space.goal][:attempts]:
             self._start(self._space.moved(point, "stretch", factor), {})
+
+    def filling_the_limit(self, screened: Attempt, whole: Attempt) -> Settings | None:
+        """Faster settings, if the whole fleet has room left that its fraction did not show."""
+        scenario, point = self._session.scenario, self._point_of(screened)
+        limit = scenario.sla.peak_messages_per_s
+        if limit is None or point is None or self._space.goal != "fastest":
+            return None
+        room = self._load(limit - _CLEARANCE * peak_noise_per_s(scenario.device_count))
+        if not 0 < (load := self._load(peak_of(whole))) < _WORTH_A_DRILL * room:
+            return None
+        return self._space.settings_at(self._space.moved(point, "stretch", load / room))
 
     def _point_of(self, attempt: Attempt | None) -> Point | None:
         return next((point for point, tried in self._points if tried is attempt), None)

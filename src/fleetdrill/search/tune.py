@@ -12,6 +12,7 @@ from fleetdrill.search.job import Method
 from fleetdrill.search.long_outage import QUICK_BACKLOG, THOROUGH_BACKLOG
 from fleetdrill.search.margins import (
     HISTORY,
+    drain_of,
     long_drain_of,
     nearest_miss,
     trade_off,
@@ -71,6 +72,8 @@ class _Tuning:
             )
             ranking.attempts.append(runner.result(ticket))
         while (favourite := ranking.favourite()) and self._is_worth_confirming(favourite):
+            if self._is_screened and not self._confirmations:
+                favourite = self._fitted_to_the_whole_fleet(favourite)
             confirmation = Confirmation(favourite.settings, [])
             self._confirmations.append(confirmation)
             confirmation.rejected_because = self._seeds_objection(favourite, confirmation)
@@ -83,6 +86,18 @@ class _Tuning:
                 favourite, min(self._attempts_left, _ATTEMPTS_A_RETREAT), not was_late
             )
         return None
+
+    def _fitted_to_the_whole_fleet(self, favourite: Attempt) -> Attempt:
+        """A fraction of a fleet is more uneven than the whole, so its best is a little slow."""
+        session = self._session
+        (whole,) = self._on_seeds(favourite, [session.scenario.seed])
+        if whole.verdict != "pass" or not (
+            faster := self._study.filling_the_limit(favourite, whole)
+        ):
+            return favourite
+        (fitted,) = self._on_seeds(replace(favourite, settings=faster), [session.scenario.seed])
+        is_better = fitted.verdict == "pass" and drain_of(fitted) < drain_of(whole)
+        return fitted if is_better else favourite
 
     def _is_worth_confirming(self, favourite: Attempt) -> bool:
         """After one was late in the long outage, settings that are no quicker on paper get none."""
