@@ -24,7 +24,10 @@ def show(name, cost, baseline_s=None):
 
 def headline():
     show("september", median_cost(run("september")), baseline(1800, 6.2))
+    show("september, with no trials", median_cost([*run("september"), "--no-trials"]))
     show("contract-72h", cost_of(run("contract-72h")), 10 * baseline(180, 72))
+    show("quarterly", median_cost(run("quarterly")))
+    show("quarterly, with no trials", median_cost([*run("quarterly"), "--no-trials"]))
 
 
 def legacy():
@@ -61,6 +64,25 @@ def shapes():
         show(name, cost_of(run("quarterly", "fleet.devices=600", *settings)), baseline_s)
     cost = cost_of(run("quarterly", "fleet.devices=1800", "faults.0.devices=50"))
     show("50 of 1,800 cut; 3.4 million live messages", cost, baseline(1800, 8))
+
+
+def firmware():
+    """The reference firmware in C."""
+    with tempfile.TemporaryDirectory() as folder:
+        module = Path(folder, "logger.wasm")
+        sources = sorted((HERE.parent / "examples/firmware").glob("*.c"))
+        show("build", cost_of([*FLEETDRILL, "build", *sources, "-o", module]))
+        binary = f"firmware.binary={module}"
+        show("quarterly", median_cost(run("quarterly", binary)))
+        show("quarterly, embedded amqtt", cost_of(run("quarterly", binary, route=())))
+        show("september", cost_of(run("september", binary)), baseline(1800, 6.2))
+
+
+def tuning():
+    tune = "tune", "september", "--set=sla.peak_messages_per_s=250", "--cache=attempts"
+    with tempfile.TemporaryDirectory() as folder:
+        show("tune september", cost_of([*FLEETDRILL, *tune], folder), baseline(1800, 6.2))
+        show("again, from its cache", cost_of([*FLEETDRILL, *tune], folder))
 
 
 def over_mqtt():

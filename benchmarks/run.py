@@ -6,8 +6,13 @@ import subprocess
 import sys
 
 import drills
+import export_speed
 import peers
 from measuring import HERE
+
+
+def files():
+    export_speed.main()
 
 
 def service():
@@ -20,8 +25,11 @@ SECTIONS = {
     for section in (
         drills.headline,
         drills.shapes,
+        drills.firmware,
+        drills.tuning,
         drills.over_mqtt,
         drills.commands,
+        files,
         peers.load_tools,
         service,
         drills.legacy,

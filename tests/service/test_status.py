@@ -24,13 +24,14 @@ def half_failed(sequence):
 
 
 def test_a_dead_probes_last_value_stays_with_its_age_and_name(store, store_url, fleetdrill):
-    store.commit(Batch(channels={"dev-1": (Channel("air"), Channel("[door]", "%"))}), START_S)
+    store.commit(Batch(channels={"dev-1": (Channel("air"), Channel("[door]\n", "%"))}), START_S)
     good = block(0, [5, 40], channels=2, anchors=[FIRST_SYNC])
     store.commit(batch(good, *map(half_failed, range(1, 100))), START_S + 6000)
     (device,) = fleet_status(store, ["dev-1"], START_S + 6000, 60).devices
     shown = [(p.name, p.unit, p.celsius, p.age_s, p.has_failed) for p in device.probes]
-    assert shown == [("air", "C", 5, 15, False), ("[door]", "%", 40, 6000 - 45, True)]
-    assert "channel [door] has failed" in fleetdrill("status", "--store", store_url).stdout
+    assert shown == [("air", "C", 5, 15, False), ("[door]\n", "%", 40, 6000 - 45, True)]
+    printed = fleetdrill("status", "--store", store_url).stdout
+    assert "channel [door]\\u000a has failed" in printed
 
 
 def test_a_device_whose_messages_are_all_wrong_is_shown_with_the_reason(

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from fleetdrill.cli.terminal import console, plain_table, verdict_text
+from fleetdrill.cli.terminal import console, plain_table, print_lines, verdict_text
 from fleetdrill.service.prune import PrunePlan
 from fleetdrill.service.reconcile import DeviceAccount, Reconciliation
 from fleetdrill.service.repair import RepairPlan
@@ -45,10 +45,8 @@ def print_status(status: FleetStatus) -> None:
         "Gaps",
     )
     for device in status.devices:
-        probes = [
-            (Text(p.name), Text(_value(p)), _age(p), p.complete_through) for p in device.probes
-        ]
-        for name, value, age, through in probes or [(Text("–"), Text("–"), "–", None)]:
+        probes = [(p.name, _value(p), _age(p), p.complete_through) for p in device.probes]
+        for name, value, age, through in probes or [("–", "–", "–", None)]:
             table.add_row(
                 device.device,
                 name,
@@ -63,7 +61,7 @@ def print_status(status: FleetStatus) -> None:
     out.print("", table, sep="\n")
     for device in status.devices:
         for fault in _faults(device):
-            out.print(Text(f"{device.device}: {fault}"), soft_wrap=True)
+            print_lines(f"{device.device}: {fault}")
 
 
 def _value(probe: ProbeStatus) -> str:
@@ -119,7 +117,7 @@ def print_reconciliation(report: Reconciliation) -> None:
     out.print("", table, "", sep="\n")
     for account in report.devices:
         for finding in _findings(account):
-            out.print(f"{account.device}: {finding}", soft_wrap=True)
+            print_lines(f"{account.device}: {finding}")
     if report.unattributed_messages:
         out.print(f"{report.unattributed_messages:,} messages of no known device were set aside.")
 
