@@ -35,7 +35,7 @@ ACKS = ["--set", "outside.ack.topic=telemetry/{device}/stored", "--set", "outsid
 BROKEN = shlex.join([sys.executable, "-S", "-c", "raise SystemExit('no table s3cret')"])
 # The backend's fault, and options for the drill.
 CASES = {
-    "sound": ("", []),
+    "sound": ("", ["--set", 'faults.2={kind="excursion", at="119m", lasts="64s"}']),
     "slow": ("messages_per_s=2", ["--set", "backend.tempo=off", "--settle", "1m"]),
     "drops_old": ("drops_old", []),
     "stamps_on_arrival": ("stamps_on_arrival", []),

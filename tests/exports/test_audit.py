@@ -298,6 +298,19 @@ def test_their_alarms_decide_the_alarm_clauses(warm, tmp_path, columns, paged, s
     assert result.metrics.alarms == len(alarms)
 
 
+@pytest.mark.parametrize(
+    ("at", "stale", "missed"), [("30m", "pass", "not_checked"), ("150m", "not_checked", "fail")]
+)
+def test_a_backend_that_never_alarms_passes_only_what_an_excursion_tested(
+    tmp_path, at, stale, missed
+):
+    faults = [OUTAGE, {"kind": "excursion", "at": at, "lasts": "10m"}]
+    drilled = Drilled(tmp_path, SCENARIO | {"fleet": {"devices": 1}, "faults": faults})
+    (tmp_path / "alarms.csv").write_text("device,raised_at\n")
+    result = drilled.audit(alarms=read_alarms(tmp_path / "alarms.csv", TableOptions()))
+    assert verdicts(result, "stale_alarms", "missed_alarms") == (stale, missed)
+
+
 def test_an_alarm_on_another_channel_is_not_the_one_that_was_due(warm, tmp_path):
     row = next(r for r in warm.rows if float(r["value"]) > 8 and seconds(r, "time") > BACK_S)
     alarm = {"device": row["device"], "channel": 0, "raised_at": row["received_at"]}

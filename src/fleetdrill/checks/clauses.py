@@ -115,10 +115,8 @@ def _time_detail(figures: Figures, limit_s: float) -> str:
     return ""
 
 
-def _once_out_of_range(
-    count: Callable[[DeviceFigures], int],
-) -> Callable[[DeviceFigures], int | None]:
-    return lambda device: count(device) if count(device) or device.excursions else None
+def _if_tested(count: int, is_tested: bool) -> int | None:
+    return count if count or is_tested else None
 
 
 def _as_late(_: float, late_s: float) -> float:
@@ -211,21 +209,21 @@ _TABLE = (
         terms="Old readings, sent after an outage, raise at most {stale_alarms} alarms.",
         limit=lambda contract: contract.stale_alarms,
         unit="count",
-        of_device=_once_out_of_range(lambda device: device.stale_alarms),
+        of_device=lambda device: _if_tested(device.stale_alarms, device.tests_stale_alarms),
         needs=Fact.PAGES,
-        if_untested="no excursion was seen",
+        if_untested="no excursion was seen in the dark",
     ),
     Rule(
         name="missed_alarms",
         promise="Every excursion is recorded, and pages in time",
-        terms="At most {missed_alarms} excursions go unrecorded, or raise their alarm late or "
-        "never.",
+        terms="At most {missed_alarms} excursions are missed. Each is recorded, and raises its "
+        "alarm in time.",
         limit=lambda contract: contract.missed_alarms,
         unit="count",
-        of_device=_once_out_of_range(lambda device: device.missed_alarms),
+        of_device=lambda device: _if_tested(device.missed_alarms, device.tests_missed_alarms),
         needs=Fact.PAGES,
         detail=lambda figures, _: _counted({"paged too late": total(figures, "late_alarms")}),
-        if_untested="no excursion was seen",
+        if_untested="no excursion was seen online",
     ),
     Rule(
         name="no_crash",

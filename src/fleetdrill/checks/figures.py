@@ -52,6 +52,8 @@ class DeviceFigures(Struct, gc=False):
     missed_alarms: int = 0
     late_alarms: int = 0
     excursions: int = 0
+    tests_stale_alarms: bool = False
+    tests_missed_alarms: bool = False
     # For a clause's name, why these figures cannot show that it was kept.
     doubts: dict[str, str] = {}
     # From the meters, which only a drill has.
@@ -108,7 +110,8 @@ class _Measurement:
         alarms = count_alarms(evidence, contract)
         figures.excursions, figures.alarms = alarms.excursions, len(evidence.pages)
         if Fact.PAGES in evidence.known:
-            _, figures.stale_alarms, figures.missed_alarms, figures.late_alarms = alarms
+            figures.stale_alarms, figures.missed_alarms, figures.late_alarms = alarms[1:4]
+        figures.tests_stale_alarms, figures.tests_missed_alarms = alarms[4:]
         # Unless the history clause has failed on them, nothing vouches for readings yet to come.
         if figures.pending and (figures.history_complete_s or 0) <= (
             contract.history_within or inf

@@ -19,6 +19,9 @@ class AlarmCounts(NamedTuple):
     stale: int = 0
     missed: int = 0
     late: int = 0  # those of the missed that did page in the end
+    # Whether any excursion could have raised a stale alarm, and whether any could have been missed.
+    tests_stale: bool = False
+    tests_missed: bool = False
 
 
 def count_alarms(evidence: Evidence, contract: Contract) -> AlarmCounts:
@@ -39,6 +42,7 @@ def count_alarms(evidence: Evidence, contract: Contract) -> AlarmCounts:
     ] = False
     period_s, presences = true[0][0].period_s, evidence.presences
     excursions = missed = late = 0
+    was_dark = was_due = False
     for channel, is_out in enumerate(outside.T):
         out_s = times_s[is_out]
         for first, last in split_excursions(out_s, period_s):
@@ -54,7 +58,14 @@ def count_alarms(evidence: Evidence, contract: Contract) -> AlarmCounts:
             is_recorded = recorded is None or bool(_during(recorded, channel, during_s))
             missed += min(paged_s, evidence.observed_until_s) > due_s or not is_recorded
             late += due_s < paged_s < inf and is_recorded
-    return AlarmCounts(excursions, stale, missed, late)
+            was_due |= min(due_s, paged_s) < inf
+            was_dark |= any(
+                from_s < during_s[-1] and max(from_s, during_s[0]) + contract.fresh_within < to_s
+                for from_s, to_s in evidence.absences
+            )
+    # Our own backend also shows what it recorded, and trials test its pages.
+    is_ours = bool(excursions) and evidence.recorded is not None
+    return AlarmCounts(excursions, stale, missed, late, is_ours or was_dark, is_ours or was_due)
 
 
 def _during(alarms: Sequence[Alarm], channel: int, during_s: Floats) -> list[Alarm]:

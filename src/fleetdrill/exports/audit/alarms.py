@@ -43,7 +43,7 @@ def read_alarms(path: Path, options: TableOptions) -> Alarms:
             stated_s = table.times("time")[0].tolist() if table.has("time") else [None] * len(codes)
             raised_s, zone = table.times("raised")
     except NoRows:
-        return Alarms(Input(path.name, None), {})
+        return Alarms(Input(path.name, None, notes=["it has no rows, so no alarm was raised"]), {})
     if zone is None:
         table.input.notes.append("the times name no zone and are read as UTC; see --timezone")
     by_device: dict[str, list[Raised]] = {}
