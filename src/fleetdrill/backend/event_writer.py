@@ -18,9 +18,6 @@ from fleetdrill.backend.store import Store
 from fleetdrill.backend.unstored import Unstored, save_unstored
 from fleetdrill.backend.worker import Worker
 
-# Events that the store has not taken after this long go into a file too.
-SAVE_AFTER_S = 0.2
-
 log = logging.getLogger(__name__)
 
 
@@ -89,14 +86,15 @@ class EventWriter:
         return Unstored(self._waiting.pages[:], self._waiting.notices[:])
 
     async def _keep_saving(self, health: ServerHealth) -> None:
+        """At once, since the store may be down and the process about to be killed."""
         while True:
             await self._has_changed.wait()
-            await asyncio.sleep(SAVE_AFTER_S)
             self._has_changed.clear()
             try:
                 await self.save()
             except OSError as error:
                 health.report("state folder", f"cannot write to {self._folder}: {error.strerror}")
+                await asyncio.sleep(RETRY_EVERY_S)
                 self._has_changed.set()
             else:
                 health.clear("state folder")

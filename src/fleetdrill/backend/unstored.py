@@ -49,8 +49,9 @@ def save_unstored(folder: Path, unstored: Unstored) -> None:
     with draft.open("wb") as file:
         file.write(msgspec.json.encode(unstored))
         file.flush()
+        # Before the slow sync: a kill loses nothing that has its name.
+        draft.replace(path)
         os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def read_unstored(store_url: str, fleet: str | None) -> Unstored:
