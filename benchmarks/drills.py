@@ -35,16 +35,9 @@ def legacy():
 
 
 def scale():
-    for devices in (10_000, 100_000):
-        share = devices / 1800
-        capacity = (
-            f"backend.messages_per_s={2200 * share}",
-            f"backend.readings_per_s={50_000 * share}",
-        )
-        show(
-            f"{devices:,} devices, 8 h",
-            cost_of(run("quarterly", f"fleet.devices={devices}", *capacity)),
-        )
+    share = 10_000 / 1800
+    capacity = f"backend.messages_per_s={2200 * share}", f"backend.readings_per_s={50_000 * share}"
+    show("10,000 devices, 8 h", cost_of(run("quarterly", "fleet.devices=10000", *capacity)))
 
 
 def shapes():
