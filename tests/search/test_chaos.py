@@ -146,3 +146,15 @@ def test_a_killed_worker_changes_no_answer(tmp_path):
         patch.setattr(campaign, "MOST_SHRUNK", 0)
         assert failures("killed", pool, kill_once) == failures("calm", ShuffledWorkers(3)) != []
         assert pool.lost
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(10752, id="both headers rot in a sector beyond a worn one"),
+        pytest.param(17655, id="a wrong sync is followed by a run of live messages"),
+        pytest.param(19157, id="a block is larger than the flash"),
+    ],
+)
+def test_a_rare_scenario_keeps_every_invariant(seed):
+    assert list(campaign._try_seed(seed)) == []

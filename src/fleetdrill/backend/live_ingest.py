@@ -78,7 +78,10 @@ class LiveIngest:
             # A sample from before the sync was sent after it, and maybe not at once.
             sent_ms = max(live.mono_ms, anchor.mono_ms if anchor else 0)
             self._is_sighted = sent_ms == live.mono_ms
-            batch.sightings.append((device, generation, (live.boot, sent_ms, arrived_s)))
+            # Of a run, the first message says most about the sync.
+            back = len(row[9]) // len(row[5])
+            sighting = live.boot, sent_ms - back * row[7], arrived_s - back * row[8]
+            batch.sightings.append((device, generation, sighting))
 
         age_s = self._freshness.age_s(live, loop_s - (now_s - arrived_s), arrived_s)
         ahead_s = self._freshness.ahead_s

@@ -19,6 +19,8 @@ _COPY_BYTES = _HEADER.size + CRC_BYTES
 # Two copies, so that one rotten bit does not cost a whole sector.
 HEADER_BYTES = 2 * _COPY_BYTES
 BODY_BYTES = SECTOR_BYTES - HEADER_BYTES
+# The sector after the head is not always the next: worn ones are passed over.
+_MOST_WORN_IN_A_ROW = 32
 
 _FRAME = struct.Struct("<BBHI")
 _pack_frame = _FRAME.pack
@@ -89,7 +91,8 @@ def _survey(
     start = oldest * BODY_BYTES
     records = list(_scan(stream, start))
     end = max(start + len(stream.rstrip(BLANK)), head * BODY_BYTES + 1)
-    if headers.get((head + 1) % flash.sectors, True) is None:
+    ahead = range(head + 1, head + min(flash.sectors, _MOST_WORN_IN_A_ROW + 2))
+    if any(headers.get(ordinal % flash.sectors, True) is None for ordinal in ahead):
         # Most likely a torn erase, but it could be a newer sector whose headers both rotted.
         end = (head + 1) * BODY_BYTES
         counters = counters._replace(

@@ -13,8 +13,10 @@ from fleetdrill.drills.plugins import Plugins
 from fleetdrill.drills.scenario.faults import BrokerRestart
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.simulation import World
+from fleetdrill.drills.world.traffic import Traffic
 from fleetdrill.errors import BadInput
 from fleetdrill.firmware_sim.default import notes as causes
+from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES
 from fleetdrill.search.chaos.scenarios import CAN_CAUSE_LOSS, HARMS_FLASH
 from fleetdrill.wire.messages import Ack, decode_ack
 from fleetdrill.wire.topics import ACK
@@ -91,14 +93,18 @@ class AckWatcher:
 def _excuses(world: World, index: int) -> set[str]:
     """The causes of loss that this device's hardware, settings and faults really give."""
     device = world.devices[index]
-    flash, firmware = device.flash, world.plan.groups[index].firmware
+    group = world.plan.groups[index]
+    flash, firmware = device.flash, group.firmware
     kinds = {hit.fault.kind for hit in (*world.plan.hits_on(index), *world.plan.hits_on(None))}
     ran_out = bool(flash.worn) or len(flash.erases) == flash.sectors
+    # A reading packs into 2 bytes at worst, and one sector is always kept free.
+    block_bytes = 2 * group.probes * Traffic.of(group).samples_per_block
+    may_not_fit = block_bytes > (flash.sectors - 1) * SECTOR_BYTES
     reasons = {
         "corrupt": "bit_rot" in kinds or bool(flash.worn),
         "overwritten": ran_out,
         "expired": firmware.max_age is not None,
-        causes.FULL: ran_out or firmware.bytes_per_reading is not None,
+        causes.FULL: ran_out or firmware.bytes_per_reading is not None or may_not_fit,
         causes.FLASH_FAILED: bool(flash.worn),
         causes.WIPED: "flash_wipe" in kinds,
         # Both copies gone: the store's to a restore, and then the device's.
