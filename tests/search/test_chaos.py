@@ -151,6 +151,8 @@ def test_a_killed_worker_changes_no_answer(tmp_path):
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param(2262, id="a wrong sync is not the one next to the right one"),
+        pytest.param(8983, id="right and wrong syncs take turns"),
         pytest.param(10752, id="both headers rot in a sector beyond a worn one"),
         pytest.param(17655, id="a wrong sync is followed by a run of live messages"),
         pytest.param(19157, id="a block is larger than the flash"),

@@ -127,16 +127,23 @@ def _around(syncs: list[_Sync], at: int) -> list[_Sync]:
     return syncs[max(0, at - NEIGHBOURS) : at] + syncs[at + 1 : at + 1 + NEIGHBOURS]
 
 
+def _encloses(outer: _Sync, inner: _Sync) -> bool:
+    """Whether an anchor that agrees with `outer` lies on the other side of `inner`."""
+    return any(
+        (other.mono_ms - inner.mono_ms) * (outer.mono_ms - inner.mono_ms) < 0
+        for other in outer.agreeing
+    )
+
+
 def _refutes(rival: _Sync, sync: _Sync) -> bool:
     """Given two anchors that disagree, whether the first shows the second to be a bad sync."""
     if sync.is_prompt and not rival.is_prompt:
         return False
     if sync.is_ahead and not rival.is_ahead and (rival.is_prompt or not sync.is_steady):
         return True
-    is_enclosed = any(
-        (other.mono_ms - sync.mono_ms) * (rival.mono_ms - sync.mono_ms) < 0
-        for other in rival.agreeing
-    )
+    # Where two camps take turns, each encloses the other, and that decides nothing.
+    take_turns = any(_encloses(sync, other) for other in (rival, *rival.agreeing))
+    is_enclosed = _encloses(rival, sync) and (rival.is_prompt or not take_turns)
     if is_enclosed or sync.is_prompt:
         return is_enclosed
     if rival.is_prompt and (rival.is_steady or not rival.agrees(sync, WILDEST_DRIFT)):
@@ -163,7 +170,8 @@ def _doubted_point(syncs: list[_Sync], at: int, usual: float, drift: float) -> C
         if one.agrees(other, WILDEST_DRIFT) and (sync.is_prompt or _is_in_line(syncs, at)):
             doubt_s = max(doubt_s, min(one.jump_s(other), _PROMPT_S))
         elif sync is one or sync is other or not sync.is_prompt:
-            doubt_s = max(doubt_s, one.jump_s(other) + drift * one.apart_s(other))
+            pairs = (one, other), (sync, one), (sync, other)
+            doubt_s = max(doubt_s, *(a.jump_s(b) + drift * a.apart_s(b) for a, b in pairs))
     if sync.is_ahead:
         point = _point(sync, max(doubt_s, 2 * sync.lead_s + _PROMPT_S), doubt_s, drift)
         return point if sync.is_steady else point._replace(utc_s=sync.utc_s - sync.lead_s)
