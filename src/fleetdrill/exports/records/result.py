@@ -1,6 +1,6 @@
 """The shape of the records' `result.json`. Fields named `celsius` are null for other quantities."""
 
-from datetime import date
+import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -41,7 +41,7 @@ class Figures(Struct, kw_only=True):
 
 
 class Day(Figures, kw_only=True):
-    date: date
+    date: datetime.date
     excursions: int
     gaps: int
     coverage: float  # the share of the day that readings stand for
