@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from fleetdrill.units import counted
+
 
 class Skipped(Struct):
     reason: str
@@ -23,7 +25,7 @@ class Input(Struct):
     def how_read(self) -> list[str]:
         """All that was passed over or assumed, a line each."""
         lines = [
-            f"skipped {each.rows:,} row{'s' * (each.rows != 1)} from {each.first}: {each.reason}"
+            f"skipped {counted(each.rows, 'row')} from {each.first}: {each.reason}"
             for each in self.skipped
         ]
         if self.unused_columns:

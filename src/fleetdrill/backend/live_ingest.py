@@ -79,8 +79,9 @@ class LiveIngest:
             sent_ms = max(live.mono_ms, anchor.mono_ms if anchor else 0)
             self._is_sighted = sent_ms == live.mono_ms
             # Of a run, the first message says most about the sync.
-            back = len(row[9]) // len(row[5])
-            sighting = live.boot, sent_ms - back * row[7], arrived_s - back * row[8]
+            *_, newest, _, apart_ms, every_s, earlier = row
+            back = len(earlier) // len(newest)
+            sighting = live.boot, sent_ms - back * apart_ms, arrived_s - back * every_s
             batch.sightings.append((device, generation, sighting))
 
         age_s = self._freshness.age_s(live, loop_s - (now_s - arrived_s), arrived_s)

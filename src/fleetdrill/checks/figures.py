@@ -110,8 +110,10 @@ class _Measurement:
         alarms = count_alarms(evidence, contract)
         figures.excursions, figures.alarms = alarms.excursions, len(evidence.pages)
         if Fact.PAGES in evidence.known:
-            figures.stale_alarms, figures.missed_alarms, figures.late_alarms = alarms[1:4]
-        figures.tests_stale_alarms, figures.tests_missed_alarms = alarms[4:]
+            figures.stale_alarms, figures.missed_alarms = alarms.stale, alarms.missed
+            figures.late_alarms = alarms.late
+        figures.tests_stale_alarms = alarms.tests_stale
+        figures.tests_missed_alarms = alarms.tests_missed
         # Unless the history clause has failed on them, nothing vouches for readings yet to come.
         if figures.pending and (figures.history_complete_s or 0) <= (
             contract.history_within or inf

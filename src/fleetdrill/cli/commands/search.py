@@ -193,10 +193,8 @@ def sweep(
 
     if not vary and seeds is None:
         raise BadInput("there is nothing to sweep; give --vary KEY=VALUES or --seeds")
-    source, means = (
-        _source(scenario, settings, calibrate),
-        Means(workers, scheduler, cache, plugin or ()),
-    )
+    source = _source(scenario, settings, calibrate)
+    means = Means(workers, scheduler, cache, plugin or ())
     varied, chosen = parse_varied(source, vary or []), None if seeds is None else parse_seeds(seeds)
     result = search_and_save(
         "sweep", source, means, out, lambda session: search(session, varied, steps, chosen)

@@ -33,8 +33,8 @@ def _format_of(channels: tuple[Channel, ...]) -> tuple[bool, tuple[Step, ...]]:
 
 class LiveStream:
     __slots__ = (
-        "_behind", "_board", "_is_named", "_log", "_newest",
-        "_sealer", "_steps", "_stride", "_time", "_topic", "_uplink", "is_steady", "next_sample",
+        "_behind", "_board", "_is_named", "_log", "_newest", "_sealer", "_steps", "_stride",
+        "_time", "_uplink", "is_steady", "next_sample",
     )  # fmt: skip
 
     def __init__(
@@ -54,7 +54,6 @@ class LiveStream:
         self._uplink = uplink
         self._sealer = sealer
         self._behind = behind
-        self._topic = uplink.live_topic
         self._is_named, self._steps = _format_of(board.channels)
         # Under a rate limit, live messages leave half of it to history.
         slowest = ceil(2000 * uplink.pause_s / board.period_ms)
@@ -84,11 +83,11 @@ class LiveStream:
         )
         if last > due:
             earlier = values_of(counts[due - first : last - first : stride], self._steps)
-        self._board.publish_live(self._topic, message, last, earlier, stride)
+        self._board.publish_live(self._uplink.live_topic, message, last, earlier, stride)
 
     def _send_newest(self) -> None:
         message = self._message(*self._newest)
-        self._uplink.send(self._topic, message)
+        self._uplink.send(self._uplink.live_topic, message)
         if self.is_steady:
             self._board.start_live(self._stride, len(message))
 
