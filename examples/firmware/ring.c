@@ -5,6 +5,8 @@
 
 #define HEADER_SIZE 28
 #define DATA_SIZE (FD_SECTOR_SIZE - 2 * HEADER_SIZE)
+#define MOST_ROTTEN_BITS 12
+#define MOST_WORN_IN_A_ROW 32
 #define RECORD_MARK 0xa5
 #define RECORD_HEAD 8
 #define RECORD_TAIL 4
@@ -28,14 +30,27 @@ static struct {
 static uint32_t address_of(uint32_t ordinal) { return ordinal % ring.sectors * FD_SECTOR_SIZE; }
 static uint32_t oldest_ordinal(void) { return opened > ring.sectors ? opened - ring.sectors : 0; }
 
+static bool parse_header(const uint8_t *bytes, Header *header) {
+    if (memcmp(bytes, "FDL1", 4) || crc32(bytes, 24) != get(bytes + 24, 4)) return false;
+    *header = (Header){get(bytes + 4, 4), get(bytes + 8, 4), get(bytes + 12, 4),
+                       get(bytes + 16, 4), get(bytes + 20, 4)};
+    return true;
+}
+
 static bool read_header(uint32_t address, Header *header) {
-    uint8_t bytes[HEADER_SIZE];
-    for (int copy = 0; copy < 2; copy++) {
-        fd_flash_read(address + copy * HEADER_SIZE, bytes, HEADER_SIZE);
-        if (memcmp(bytes, "FDL1", 4) || crc32(bytes, 24) != get(bytes + 24, 4)) continue;
-        *header = (Header){get(bytes + 4, 4), get(bytes + 8, 4), get(bytes + 12, 4),
-                           get(bytes + 16, 4), get(bytes + 20, 4)};
-        return true;
+    uint8_t bytes[2 * HEADER_SIZE], unlike[8 * HEADER_SIZE];
+    uint32_t count = 0;
+    fd_flash_read(address, bytes, sizeof bytes);
+    if (parse_header(bytes, header) || parse_header(bytes + HEADER_SIZE, header)) return true;
+    if (!memcmp(bytes, bytes + HEADER_SIZE, HEADER_SIZE)) return false;
+    /* A bit that has rotted in one copy is right in the other: try each mix, a flip at a time. */
+    for (uint32_t bit = 0; bit < 8 * HEADER_SIZE; bit++) {
+        if ((bytes[bit / 8] ^ bytes[HEADER_SIZE + bit / 8]) >> bit % 8 & 1) unlike[count++] = bit;
+    }
+    for (uint32_t mix = 1; count <= MOST_ROTTEN_BITS && mix < 1u << count; mix++) {
+        uint32_t bit = unlike[__builtin_ctz(mix)];
+        bytes[bit / 8] ^= 1 << bit % 8;
+        if (parse_header(bytes, header)) return true;
     }
     return false;
 }
@@ -187,6 +202,17 @@ static bool find_newest_sector(void) {
     return opened > 0;
 }
 
+/* Most likely a torn erase, but it could be a newer sector whose header is past mending. */
+static bool has_damage_ahead(void) {
+    Header header;
+    for (uint32_t ahead = 0; ahead < MIN(ring.sectors - 1, MOST_WORN_IN_A_ROW + 1); ahead++) {
+        uint32_t address = address_of(opened + ahead), start;
+        fd_flash_read(address, &start, sizeof start);
+        if (start != UINT32_MAX && !read_header(address, &header)) return true;
+    }
+    return false;
+}
+
 /* It finds the newest boot and sequence that may have been used. False is a blank flash. */
 bool ring_mount(void) {
     ring.sectors = fd_flash_size() / FD_SECTOR_SIZE;
@@ -216,6 +242,10 @@ bool ring_mount(void) {
         if (read_stream(ring.end - 1, &byte, 1) && byte != 0xff) break;
     }
     uint32_t skipped = (hidden_bytes + (uint32_t)(ring.end - intact_end)) / 8;
+    if (has_damage_ahead()) {
+        skipped += FD_SECTOR_SIZE;
+        ring.end = newest + DATA_SIZE;
+    }
     if (skipped) printf("flash is damaged: skipping %u numbers\n", (unsigned)skipped);
     ring.next_sequence += skipped;
     ring.boot += skipped;

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetdrill.firmware_sim.default.block_log import BlockLog
+from fleetdrill.firmware_sim.default.ring import HEADER_BYTES
 from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES, NorFlash, PowerLost
 from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT
 
@@ -122,6 +123,21 @@ def test_one_rotten_bit_anywhere_costs_one_block_at_most_and_reuses_no_number():
         assert mounted.generation == first.generation
         assert mounted.boot > first.boot
         assert mounted.next_sequence >= first.next_sequence
+
+
+@pytest.mark.parametrize("bits", [2, 6, 12])
+def test_a_sector_whose_headers_have_both_rotted_is_kept(bits):
+    flash = NorFlash(16 * 1024)
+    first = BlockLog(flash, Random(1))
+    written = fill(first, 40)
+    cells = bytearray(flash.read(1, 0, SECTOR_BYTES))
+    for turn, bit in enumerate(Random(bits).sample(range(4 * HEADER_BYTES), bits)):
+        cells[turn % 2 * HEADER_BYTES // 2 + bit // 8] ^= 1 << bit % 8
+    flash.erase(1)
+    flash.program(1, 0, bytes(cells))
+    mounted = BlockLog(flash, Random(2))
+    assert contents(mounted) == written
+    assert (mounted.boot, mounted.next_sequence) == (first.boot + 1, first.next_sequence)
 
 
 @given(

@@ -16,8 +16,9 @@ from fleetdrill.wire.crc import CRC_BYTES, is_intact, with_crc
 _HEADER = struct.Struct("<4sIIIII")
 _HEADER_MAGIC = b"FDL1"
 _COPY_BYTES = _HEADER.size + CRC_BYTES
-# Two copies, so that one rotten bit does not cost a whole sector.
+# Two copies, so that a few rotten bits do not cost a whole sector.
 HEADER_BYTES = 2 * _COPY_BYTES
+_MOST_ROTTEN_BITS = 12
 BODY_BYTES = SECTOR_BYTES - HEADER_BYTES
 # The sector after the head is not always the next: worn ones are passed over.
 _MOST_WORN_IN_A_ROW = 32
@@ -103,12 +104,21 @@ def _survey(
 
 
 def _read_header(flash: NorFlash, sector: int) -> tuple[int, Counters] | None:
-    for offset in (0, _COPY_BYTES):
-        data = flash.read(sector, offset, _COPY_BYTES)
+    for data in _header_candidates(flash.read(sector, 0, HEADER_BYTES)):
         magic, ordinal, *counters = _HEADER.unpack_from(data)
         if magic == _HEADER_MAGIC and is_intact(data) and ordinal % flash.sectors == sector:
             return ordinal, Counters(*counters)
     return None
+
+
+def _header_candidates(copies: bytes) -> Iterator[bytes]:
+    """Each copy, and then each mix: a bit that has rotted in one copy is right in the other."""
+    yield (first := copies[:_COPY_BYTES])
+    yield (second := copies[_COPY_BYTES:])
+    flips = unlike = int.from_bytes(first) ^ int.from_bytes(second)
+    if unlike.bit_count() <= _MOST_ROTTEN_BITS:
+        while flips := (flips - 1) & unlike:
+            yield (int.from_bytes(first) ^ flips).to_bytes(_COPY_BYTES)
 
 
 def _scan(stream: bytes, start: int) -> Iterator[Record]:
