@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from traffic import START_S, block, hello, live, sync
 
 from fleetdrill.backend.anchors import clock_points
+from fleetdrill.backend.boots import Boot, BootOutline
 from fleetdrill.backend.ledger import FleetSettings, StreamLedger
 from fleetdrill.backend.readings import device_history
-from fleetdrill.backend.timestamps import BootClock
-from fleetdrill.backend.unsynced import Boot, BootOutline, unsynced_points
+from fleetdrill.backend.timestamps import BootClock, covering
+from fleetdrill.backend.unsynced import neighbour_points
 from fleetdrill.wire.messages import Anchor
 
 HOUR_MS = 3_600_000
@@ -28,9 +29,44 @@ def boot_of(anchors, last_mono_ms, wall_ms=0):
 
 
 def time_of(boots, boot, mono_s):
-    points = boots[boot].points or [unsynced_points(boots, 150)[boot]]
+    points = covering(boots[boot].points, neighbour_points(boots, 150).get(boot))
     time_s, error_s = BootClock(points).times(np.array([float(mono_s)]))
     return time_s.item() - START_S, error_s.item()
+
+
+def unheard_between_two_heard(sync_s, next_rtc_s, last_sync_ms=0):
+    """The second boot truly began at 1000 s, and the third 200 s after its last sync."""
+    third_s = 1200 + last_sync_ms / 1000
+
+    def boot(true_s, syncs, wall_s, last_ms, is_heard):
+        wall_ms = round((START_S + wall_s) * 1000) + 1
+        head, seen_s = (0, 0, 0, wall_ms), START_S + true_s if is_heard else None
+        outline = BootOutline((0, wall_ms, 0.0), last_ms, head, head, seen_s)
+        return Boot(outline, clock_points([synced(*each) for each in syncs], (), 150))
+
+    syncs = [(ms / 1000, sync_s + ms / 1000) for ms in {0, last_sync_ms}]
+    boots = {
+        (1, 1): boot(0, [(0, 0)], 0, 900_000, True),
+        (1, 2): boot(1000, syncs, 1000, last_sync_ms, False),
+        (1, 3): boot(third_s, [(0, third_s)], next_rtc_s, 0, True),
+    }
+    return time_of(boots, (1, 2), 0)
+
+
+@pytest.mark.parametrize("wrong_by_s", [-600, 90])
+@pytest.mark.parametrize("rtc_kept", [True, False])
+def test_a_wrong_sync_that_no_live_message_shows_is_inside_its_bound(wrong_by_s, rtc_kept):
+    next_rtc_s = 1200 + wrong_by_s if rtc_kept else -START_S
+    time_s, error_s = unheard_between_two_heard(1000 + wrong_by_s, next_rtc_s)
+    assert abs(time_s - 1000) <= error_s < abs(wrong_by_s) + 201
+
+
+@pytest.mark.parametrize(("next_rtc_s", "last_sync_ms"), [(1200, 0), (-START_S, 24 * HOUR_MS)])
+def test_an_unheard_boot_keeps_its_bound_by_the_next_rtc_or_a_day_of_syncs(
+    next_rtc_s, last_sync_ms
+):
+    found = unheard_between_two_heard(1000, next_rtc_s, last_sync_ms)
+    assert found == pytest.approx((1000, 0.25), abs=0.01)
 
 
 def test_two_anchors_interpolate_the_drift_away():

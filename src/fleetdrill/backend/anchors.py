@@ -21,7 +21,7 @@ WILDEST_DRIFT = 0.125
 NEIGHBOURS = 4
 _CRYSTAL_DRIFT = 1e-3
 # A message that nothing holds up arrives within this time.
-_PROMPT_S = 5.0
+PROMPT_S = 5.0
 # Two anchors that agree over this long show that the counter keeps time.
 _STEADY_OVER_S = 600.0
 _YEAR_S = 365 * 86_400.0
@@ -50,7 +50,7 @@ class _Sync:
 
     def explains(self, other: "_Sync") -> bool:
         """Whether, by this anchor, a message that carried the other arrived as it was made."""
-        within_s = _PROMPT_S + self.error_s
+        within_s = PROMPT_S + self.error_s
         return any(abs(offset_s - self.offset_s) <= within_s for _, offset_s in other.arrivals)
 
     @property
@@ -68,7 +68,7 @@ class _Sync:
 
     @property
     def is_ahead(self) -> bool:
-        return self.lead_s > _PROMPT_S
+        return self.lead_s > PROMPT_S
 
     @property
     def is_prompt(self) -> bool:
@@ -168,12 +168,13 @@ def _doubted_point(syncs: list[_Sync], at: int, usual: float, drift: float) -> C
     doubt_s = 0.0
     for one, other in disputes:
         if one.agrees(other, WILDEST_DRIFT) and (sync.is_prompt or _is_in_line(syncs, at)):
-            doubt_s = max(doubt_s, min(one.jump_s(other), _PROMPT_S))
+            doubt_s = max(doubt_s, min(one.jump_s(other), PROMPT_S))
         elif sync is one or sync is other or not sync.is_prompt:
             pairs = (one, other), (sync, one), (sync, other)
             doubt_s = max(doubt_s, *(a.jump_s(b) + drift * a.apart_s(b) for a, b in pairs))
     if sync.is_ahead:
-        point = _point(sync, max(doubt_s, 2 * sync.lead_s + _PROMPT_S), doubt_s, drift)
+        ahead_s = max(2 * sync.lead_s, sync.offset_s - min(at_s for _, at_s in sync.arrivals))
+        point = _point(sync, max(doubt_s, ahead_s + PROMPT_S), doubt_s, drift)
         return point if sync.is_steady else point._replace(utc_s=sync.utc_s - sync.lead_s)
     return _point(sync, doubt_s, max(doubt_s, _behind_s([sync, *sync.agreeing])), drift)
 
@@ -183,7 +184,7 @@ def _behind_s(agreeing: Sequence[_Sync]) -> float:
     if any(each.is_prompt for each in agreeing):
         return 0.0
     lag_s = min((each.live_lag_s for each in agreeing if each.live_lag_s > 0), default=0.0)
-    return lag_s and lag_s + _PROMPT_S
+    return lag_s and lag_s + PROMPT_S
 
 
 def _is_in_line(syncs: list[_Sync], at: int) -> bool:

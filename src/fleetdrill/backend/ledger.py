@@ -95,6 +95,20 @@ class SetAside(NamedTuple):
 LiveRow = tuple[int, int, int, int, float, bytes, int, int, float, bytes]
 
 
+def first_of_run(row: LiveRow) -> tuple[int, int, int, int, float]:
+    """How many messages a run has; and its first one's sample, mono_ms, wall_ms and arrival."""
+    _, sample, mono_ms, wall_ms, at_s, newest, stride, apart_ms, every_s, earlier = row
+    back = len(earlier) // len(newest)
+    back_ms = back * apart_ms
+    return (
+        back + 1,
+        sample - back * stride,
+        mono_ms - back_ms,
+        wall_ms - back_ms,
+        at_s - back * every_s,
+    )
+
+
 # The boot, counter, UTC and error of an anchor, and when it was stored, if that is known.
 StoredAnchor = tuple[int, int, int, int, float | None]
 # The boot and counter of a live message, and when it arrived.

@@ -7,7 +7,7 @@ from fleetdrill.backend.alarms import AlarmEngine, OutOfRange
 from fleetdrill.backend.excursions import segments_in_live
 from fleetdrill.backend.faults import DeviceFaults
 from fleetdrill.backend.freshness import Freshness
-from fleetdrill.backend.ledger import Batch, LiveRow
+from fleetdrill.backend.ledger import Batch, LiveRow, first_of_run
 from fleetdrill.wire.channels import described
 from fleetdrill.wire.excursions import Limits
 from fleetdrill.wire.messages import MAX_CHANNELS, Anchor, Live, LiveRun
@@ -79,9 +79,8 @@ class LiveIngest:
             sent_ms = max(live.mono_ms, anchor.mono_ms if anchor else 0)
             self._is_sighted = sent_ms == live.mono_ms
             # Of a run, the first message says most about the sync.
-            *_, newest, _, apart_ms, every_s, earlier = row
-            back = len(earlier) // len(newest)
-            sighting = live.boot, sent_ms - back * apart_ms, arrived_s - back * every_s
+            _, _, first_ms, _, first_at_s = first_of_run(row)
+            sighting = live.boot, first_ms + sent_ms - live.mono_ms, first_at_s
             batch.sightings.append((device, generation, sighting))
 
         age_s = self._freshness.age_s(live, loop_s - (now_s - arrived_s), arrived_s)

@@ -12,10 +12,18 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from fleetdrill.backend.anchors import clock_points
+from fleetdrill.backend.boots import Boot, outline_of
 from fleetdrill.backend.excursions import StoredExcursion, merge_segments
-from fleetdrill.backend.ledger import FleetSettings, LiveRow, Sighting, StoredAnchor, StreamLedger
-from fleetdrill.backend.timestamps import BootClock, BootId, Seconds
-from fleetdrill.backend.unsynced import Boot, outline_of, unsynced_points
+from fleetdrill.backend.ledger import (
+    FleetSettings,
+    LiveRow,
+    Sighting,
+    StoredAnchor,
+    StreamLedger,
+    first_of_run,
+)
+from fleetdrill.backend.timestamps import BootClock, BootId, Seconds, covering
+from fleetdrill.backend.unsynced import neighbour_points
 from fleetdrill.wire.blocks import Block, block_values, decode_block
 from fleetdrill.wire.messages import MAX_CHANNELS, WireError
 
@@ -140,13 +148,18 @@ def _boot_clocks(
         key: clock_points(anchors[key], sightings[key], max_drift_ppm)
         for key in {*anchors, *messages}
     }
-    if not all(points.values()):
+    if not all(of_boot and sightings[key] for key, of_boot in points.items()):
         boots = {
-            key: Boot(outline_of(own.blocks, own.live, sightings[key]), points[key])
+            key: Boot(
+                outline_of(own.blocks, own.live, sightings[key]),
+                points[key],
+                any(at_s is None for *_, at_s in anchors[key][:1]),
+            )
             for key in points
             for own in [messages.get(key, BootMessages())]
         }
-        points |= {key: [point] for key, point in unsynced_points(boots, max_drift_ppm).items()}
+        for key, point in neighbour_points(boots, max_drift_ppm).items():
+            points[key] = covering(points[key], point)
     return {key: BootClock(of_boot) for key, of_boot in points.items() if of_boot}
 
 
@@ -166,15 +179,23 @@ def _rows(messages: BootMessages) -> _Rows:
         for b, at_s in messages.blocks
     ]  # fmt: skip
     live_values: list[bytes] = []
-    for _, sample, mono_ms, wall_ms, at_s, newest, stride, apart_ms, every_s, rest in messages.live:
-        back = len(rest) // len(newest)
+    for row in messages.live:
+        count, sample, mono_ms, wall_ms, at_s = first_of_run(row)
+        newest, stride, apart_ms, every_s, rest = row[5:]
         heads.append(
             _pack_head(
-                back + 1, stride, apart_ms, every_s, sample - back * stride,
-                mono_ms - back * apart_ms, wall_ms - back * apart_ms, 0, len(newest) >> 3,
-                at_s - back * every_s,
+                count,
+                stride,
+                apart_ms,
+                every_s,
+                sample,
+                mono_ms,
+                wall_ms,
+                0,
+                len(newest) >> 3,
+                at_s,
             )
-        )  # fmt: skip
+        )
         live_values += rest, newest
     columns = np.frombuffer(b"".join(heads)).reshape(len(heads), -1).T
     sizes, strides, period_ms, _, samples, monos_ms, walls_ms, first_channel, channels, _ = (

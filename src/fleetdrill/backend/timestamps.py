@@ -2,7 +2,7 @@
 
 Between two moments a counter is off by at most the worst drift, so each point of a boot's clock
 confines the true time of every count to a cone. `anchors` makes the points of a boot that synced,
-and `unsynced` the one point of a boot that did not.
+`unsynced` the one point of a boot that did not, and `unconfirmed` widens those that are in doubt.
 """
 
 from collections.abc import Sequence
@@ -42,6 +42,19 @@ class ClockPoint(NamedTuple):
         counted_s = (mono_ms - self.mono_ms) / 1000
         spread_s = abs(counted_s) * self.drift
         return self.earliest_s + counted_s - spread_s, self.latest_s + counted_s + spread_s
+
+
+def covering(points: Sequence[ClockPoint], from_neighbours: ClockPoint | None) -> list[ClockPoint]:
+    """A boot's own points, widened to allow for the point that its neighbours give it."""
+    if from_neighbours is None:
+        return list(points)
+    return [
+        point._replace(
+            earliest_s=min(point.earliest_s, early_s), latest_s=max(point.latest_s, late_s)
+        )
+        for point in points
+        for early_s, late_s in [from_neighbours.window_at(point.mono_ms)]
+    ] or [from_neighbours]
 
 
 class BootClock:

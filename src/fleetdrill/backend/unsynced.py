@@ -8,87 +8,43 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 from math import inf
-from typing import NamedTuple
 
-from fleetdrill.backend.ledger import LiveRow, Sighting
-from fleetdrill.backend.timestamps import NEVER_SET_BEFORE_S, BootId, ClockPoint, worst_drift
-from fleetdrill.wire.blocks import Block
+from fleetdrill.backend.boots import RTC_GRAIN_S, Boot, RtcReading
+from fleetdrill.backend.timestamps import (
+    NEVER_SET_BEFORE_S,
+    BootId,
+    ClockPoint,
+    covering,
+    worst_drift,
+)
+from fleetdrill.backend.unconfirmed import unconfirmed_points
 from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT, MAX_MILLISECONDS
 
 # A boot is timed by this many on each side, so that the work for each stays bounded.
 REACH_BOOTS = 100
-# Many real-time clocks count whole seconds.
-_RTC_GRAIN_S = 1.0
 # A wall clock may be this far ahead of a message's arrival and still serve as a hint.
 _HINT_AHEAD_S = 86_400.0
 
 
-class BootOutline(NamedTuple):
-    """The two ends of a boot. Each part is the least or the greatest over the boot's messages."""
-
-    # The counter, the wall clock and the time of storing, at the first sample.
-    opening: Sequence[float] | None = None
-    last_mono_ms: int | None = None
-    # The sequence of a block; and the number, counter and wall clock of its first sample.
-    first_block: Sequence[int] | None = None
-    last_block: Sequence[int] | None = None
-    # The least that a live message's arrival was ahead of its counter.
-    seen_offset_s: float | None = None
-
-
-class Boot(NamedTuple):
-    outline: BootOutline
-    # The points of its clock, or just the first and the last. Empty if it never synced.
-    points: Sequence[ClockPoint]
-
-    @property
-    def first_mono_ms(self) -> int:
-        counts_ms = [point.mono_ms for point in self.points[:1]]
-        return min(counts_ms + [int(ms) for ms in (self.outline.opening or ())[:1]])
-
-    @property
-    def last_mono_ms(self) -> int:
-        return max(self.outline.last_mono_ms or 0, self.points[-1].mono_ms if self.points else 0)
-
-    @property
-    def began(self) -> tuple[float, float]:
-        return self.points[0].window_at(self.first_mono_ms)
-
-    @property
-    def ended_after_s(self) -> float:
-        return self.points[-1].window_at(self.last_mono_ms)[0]
-
-
-def outline_of(
-    blocks: Sequence[tuple[Block, float]], live: Sequence[LiveRow], sightings: Sequence[Sighting]
-) -> BootOutline:
-    """Each block comes with the time of its storing."""
-    openings = [(block.mono_ms, block.wall_ms, at_s) for block, at_s in blocks]
-    for _, _, mono_ms, wall_ms, at_s, newest, _, apart_ms, every_s, earlier in live:
-        back = len(earlier) // len(newest)
-        openings.append(
-            (mono_ms - back * apart_ms, wall_ms - back * apart_ms, at_s - back * every_s)
-        )
-    ends_ms = [b.mono_ms + (b.samples - 1) * b.period_ms for b, _ in blocks]
-    heads = [(b.sequence, b.first_sample, b.mono_ms, b.wall_ms) for b, _ in blocks]
-    offsets_s = [at_s - ms / 1000 for _, ms, at_s in sightings if at_s >= NEVER_SET_BEFORE_S]
-    return BootOutline(
-        min(openings, default=None),
-        max(ends_ms + [row[2] for row in live], default=None),
-        min(heads, default=None),
-        max(heads, default=None),
-        min(offsets_s, default=None),
-    )
-
-
-def unsynced_points(boots: Mapping[BootId, Boot], max_drift_ppm: float) -> dict[BootId, ClockPoint]:
-    """A point for each of one device's boots that has samples and no point."""
+def neighbour_points(
+    boots: Mapping[BootId, Boot], max_drift_ppm: float
+) -> dict[BootId, ClockPoint]:
+    """A point for each of one device's boots that never synced, or whose syncs are in doubt."""
     drift = worst_drift(max_drift_ppm)
     known = sorted(key for key, boot in boots.items() if boot.points or boot.outline.opening)
     ordered = (key for key in known if key[1] < FIRST_UNORDERED_BOOT)
     chains = [list(keys) for _, keys in groupby(ordered, lambda key: key[0])]
-    older = _Generations([[boots[key] for key in chain] for chain in chains])
     points = {
+        chain[at]: point
+        for chain in chains
+        for at, point in unconfirmed_points([boots[key] for key in chain], drift)
+    }
+    boots = {
+        key: boot._replace(points=covering(boot.points, points.get(key)))
+        for key, boot in boots.items()
+    }
+    older = _Generations([[boots[key] for key in chain] for chain in chains])
+    points |= {
         key: _point(boots[key], -inf, inf, drift)
         for key in known
         if key[1] >= FIRST_UNORDERED_BOOT and not boots[key].points
@@ -128,9 +84,8 @@ def _between(
 ) -> Iterator[tuple[BootId, ClockPoint]]:
     """Unsynced boots in a row, between two that synced."""
     after = boots[after_keys[0]] if after_keys else None
-    spans_s = [(boots[key].last_mono_ms - boots[key].first_mono_ms) / 1000 for key in keys]
     # Whole milliseconds, so that a sum does not depend on where the row of boots was cut.
-    counted_ms = list(accumulate([round(span_s * 1000) for span_s in spans_s], initial=0))
+    counted_ms = list(accumulate([boots[key].counted_ms for key in keys], initial=0))
     kept_from = _rtc_unbroken_from([*keys, *after_keys], boots, drift) if after else len(keys)
     for at, key in enumerate(keys):
         boot = boots[key]
@@ -170,54 +125,38 @@ def _rtc_unbroken_from(keys: list[BootId], boots: Mapping[BootId, Boot], drift: 
         step_ms = abs(wall_ms - first_wall_ms - counted_ms)
         if (
             (keys[at - 1][1] + 1, sequence + 1) != (keys[at][1], following[0])
-            or step_ms > _RTC_GRAIN_S * 1000 + 2 * drift * counted_ms
+            or step_ms > RTC_GRAIN_S * 1000 + 2 * drift * counted_ms
             or following[3] < wall_ms
         ):
             return at
     return 0
 
 
-class _RtcReading(NamedTuple):
-    """What the real-time clock read at a moment whose true time is known."""
-
-    rtc_s: float
-    earliest_s: float
-    latest_s: float
-
-
-def _rtc_at_end(boot: Boot) -> _RtcReading:
+def _rtc_at_end(boot: Boot) -> RtcReading:
     point, block = boot.points[-1], boot.outline.last_block
     if block and block[2] > point.mono_ms:
-        return _RtcReading(block[3] / 1000, *point.window_at(block[2]))
-    return _RtcReading(point.utc_s, point.earliest_s, point.latest_s)  # the sync set it
+        return RtcReading(block[3] / 1000, *point.window_at(block[2]))
+    return RtcReading(point.utc_s, point.earliest_s, point.latest_s)  # the sync set it
 
 
-def _rtc_as_new(key: BootId, boot: Boot) -> _RtcReading | None:
+def _rtc_as_new(key: BootId, boot: Boot) -> RtcReading | None:
     """A first boot's clock, supposed right. Were it not, it would not be right later either."""
     if key[1] > 1 or not (opening := boot.outline.opening):
         return None
-    return _RtcReading(*[opening[1] / 1000] * 3)
+    return RtcReading(*[opening[1] / 1000] * 3)
 
 
-def _by_rtc(
-    start: _RtcReading, boot: Boot, after: Boot, drift: float
-) -> tuple[float, float] | None:
+def _by_rtc(start: RtcReading, boot: Boot, after: Boot, drift: float) -> tuple[float, float] | None:
     """The bounds of a boot's first sample, if the clock lost or gained no more than its drift.
 
     They also hold if it stood still for a moment too short to show.
     """
     assert boot.outline.opening
-    assert after.outline.first_block
-    (_, sample, mono_ms, wall_ms), sync = after.outline.first_block, after.points[0]
-    is_set_by_sync = wall_ms - mono_ms == round(sync.utc_s * 1000) - sync.mono_ms
-    if sample or mono_ms > sync.mono_ms or is_set_by_sync:
+    if not (end := after.rtc_before_sync):
         return None
-    end, rtc_s = (
-        _RtcReading(wall_ms / 1000, *sync.window_at(mono_ms)),
-        boot.outline.opening[1] / 1000,
-    )
+    rtc_s = boot.outline.opening[1] / 1000
     ran_s = end.rtc_s - start.rtc_s
-    slack_s = ran_s * drift + _RTC_GRAIN_S
+    slack_s = ran_s * drift + RTC_GRAIN_S
     if not (
         start.rtc_s <= rtc_s <= end.rtc_s
         and end.earliest_s - start.latest_s - slack_s <= ran_s
@@ -225,8 +164,8 @@ def _by_rtc(
     ):
         return None
     return (
-        start.earliest_s + (rtc_s - start.rtc_s) * (1 - drift) - _RTC_GRAIN_S,
-        end.latest_s - (end.rtc_s - rtc_s) * (1 - drift) + _RTC_GRAIN_S,
+        start.earliest_s + (rtc_s - start.rtc_s) * (1 - drift) - RTC_GRAIN_S,
+        end.latest_s - (end.rtc_s - rtc_s) * (1 - drift) + RTC_GRAIN_S,
     )
 
 

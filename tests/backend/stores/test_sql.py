@@ -83,6 +83,33 @@ def test_rows_equal_the_ledger_after_every_commit_in_any_order(postgres_store, s
         assert_rows_match_the_ledger(postgres_store)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_follow_a_doubt_about_a_boot_as_it_comes_and_goes(postgres_store, seed):
+    def heard(boot, ahead_s):
+        sighted = batch(live(1, boot=boot, anchor=sync(1, ahead_s)))
+        sighted.sightings.append(("dev-1", GENERATION, (boot, 15_000, START_S + ahead_s + 15.0)))
+        return sighted
+
+    def widest_s():
+        return postgres_store.query("SELECT max(error_s) FROM readings WHERE boot = 2")[0][0]
+
+    batches = [
+        heard(1, 0),
+        batch(block(1, boot=2, first=0, anchors=[sync(1, 400)])),
+        batch(block(2, boot=2, first=4, anchors=[sync(6, 400)])),
+        batch(block(3, boot=3, first=0, wall_ms=0)),
+        heard(4, 2000),
+    ]
+    Random(seed).shuffle(batches)
+    for each in batches:
+        postgres_store.commit(each, START_S + 3000.0)
+        assert_rows_match_the_ledger(postgres_store)
+    assert widest_s() == pytest.approx(1450, abs=20)
+    postgres_store.commit(heard(2, 400), START_S + 3000.0)
+    assert_rows_match_the_ledger(postgres_store)
+    assert widest_s() < 1
+
+
 def test_the_excursions_view_agrees_with_the_backend(postgres_store):
     warm = np.full((120, 3), 5.0)
     warm[[3, 4, 24, 45, 119], 0] = 9, 12, 10, 11, 9  # 20 samples apart join, and 21 do not

@@ -9,10 +9,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fleetdrill.backend.anchors import NEIGHBOURS, clock_points
+from fleetdrill.backend.boots import Boot, BootOutline
 from fleetdrill.backend.postgres.connecting import Connection
-from fleetdrill.backend.postgres.windows import END, START, Window, moved_by, select
+from fleetdrill.backend.postgres.windows import (
+    END,
+    POINT_COLUMNS,
+    START,
+    Window,
+    moved_by,
+    select,
+)
 from fleetdrill.backend.timestamps import BootId, ClockPoint
-from fleetdrill.backend.unsynced import REACH_BOOTS, Boot, BootOutline, unsynced_points
+from fleetdrill.backend.unconfirmed import REACH_UNCONFIRMED
+from fleetdrill.backend.unsynced import REACH_BOOTS, neighbour_points
 from fleetdrill.wire.messages import FIRST_UNORDERED_BOOT, encode
 
 BootKey = tuple[int, int]  # a stream and a boot
@@ -20,7 +29,7 @@ BootKey = tuple[int, int]  # a stream and a boot
 # An anchor's fate depends on its neighbours, theirs on their own, and a point on those that stay.
 _REACH_ANCHORS = 4 * NEIGHBOURS
 _MOST_GENERATIONS = 8
-_POINT = "mono_ms, utc_s, earliest_s, latest_s, drift"
+_REACH_BOOTS = REACH_BOOTS + REACH_UNCONFIRMED
 _OWN = "stream = w.stream AND boot = w.boot"
 
 _NOTE_BOOTS = """
@@ -56,31 +65,37 @@ _MARK_ANCHORED = f"""
 UPDATE boots AS b SET anchored = EXISTS (SELECT FROM clock_points WHERE {_OWN} AND is_synced)
 FROM {{rows}} AS w (stream, boot) WHERE (b.stream, b.boot) = (w.stream, w.boot)"""
 _DELETE_POINTS = """
-DELETE FROM clock_points AS p USING {rows} AS w (stream, boot, first, last)
-WHERE (p.stream, p.boot) = (w.stream, w.boot) AND (mono_ms BETWEEN first AND last OR NOT is_synced)
-"""
+DELETE FROM clock_points AS p USING {{rows}} AS w (stream, boot, first, last)
+WHERE (p.stream, p.boot) = (w.stream, w.boot) AND mono_ms BETWEEN first AND last
+    AND is_synced = {is_synced}"""
 _SIBLINGS = f"""
-SELECT key, other.stream, other.generation,
-    EXISTS (SELECT FROM boots WHERE stream = other.stream AND NOT anchored OFFSET 0)
+SELECT key, other.stream, other.generation, EXISTS (
+    SELECT FROM boots WHERE stream = other.stream
+        AND (NOT anchored OR (seen_offset_s IS NULL AND first_block IS NOT NULL)) OFFSET 0
+) OR EXISTS (SELECT FROM clock_points WHERE stream = other.stream AND NOT is_synced OFFSET 0)
 FROM {{rows}} AS w (key), LATERAL (SELECT * FROM streams WHERE stream = key OFFSET 0) AS own,
 LATERAL (
     SELECT * FROM streams WHERE (fleet, device) = (own.fleet, own.device)
     ORDER BY stream = key DESC, stream DESC LIMIT {_MOST_GENERATIONS}
 ) AS other"""
 _END_POINT = f"""(
-    SELECT ARRAY[{_POINT}] FROM clock_points WHERE (stream, boot) = (b.stream, b.boot)
-    ORDER BY mono_ms %s, utc_s %s LIMIT 1)"""
+    SELECT ARRAY[{POINT_COLUMNS}] FROM clock_points WHERE (stream, boot) = (b.stream, b.boot)
+    AND is_synced ORDER BY mono_ms %s, utc_s %s LIMIT 1)"""
 # The boots from `first` to `last`, with those on each side and the stream's last that synced.
 # `place` counts the boots from that range.
 _BOOTS = f"""
-SELECT b.stream, b.boot, place, anchored, {_END_POINT % ("", "")}, {_END_POINT % ("DESC", "DESC")},
+SELECT b.stream, b.boot, place, {_END_POINT % ("", "")}, {_END_POINT % ("DESC", "DESC")},
+    (SELECT ARRAY[{POINT_COLUMNS}] FROM clock_points
+        WHERE (stream, boot) = (b.stream, b.boot) AND NOT is_synced),
+    (SELECT stored_at_s IS NULL FROM anchors WHERE (stream, boot) = (b.stream, b.boot)
+        ORDER BY mono_ms LIMIT 1),
     opening, last_mono_ms, first_block, last_block, seen_offset_s
 FROM {{rows}} AS w (key, first, last), LATERAL (
     SELECT *, 0 AS place FROM boots WHERE stream = key AND boot BETWEEN first AND last
     UNION ALL (SELECT *, row_number() OVER (ORDER BY boot DESC) FROM boots
-        WHERE stream = key AND boot < first ORDER BY boot DESC LIMIT {2 * REACH_BOOTS})
+        WHERE stream = key AND boot < first ORDER BY boot DESC LIMIT {2 * _REACH_BOOTS})
     UNION ALL (SELECT *, row_number() OVER (ORDER BY boot) FROM boots
-        WHERE stream = key AND boot > last ORDER BY boot LIMIT {2 * REACH_BOOTS})
+        WHERE stream = key AND boot > last ORDER BY boot LIMIT {2 * _REACH_BOOTS})
     UNION ALL (SELECT *, {END} FROM boots
         WHERE stream = key AND anchored AND boot < {FIRST_UNORDERED_BOOT}
         ORDER BY boot DESC LIMIT 1)
@@ -112,34 +127,34 @@ def retime_synced(
     inner, outer = [span[:4] for span in spans], [(*span[:2], *span[4:]) for span in spans]
     anchors = _by_boot(connection, "anchors", "boot, mono_ms, utc_ms, error_ms, stored_at_s", outer)
     sightings = _by_boot(connection, "sightings", "boot, mono_ms, seen_at_s", outer)
-    stored = _by_boot(connection, "clock_points", f"{_POINT}, is_synced", inner)
+    stored = _by_boot(connection, "clock_points", f"{POINT_COLUMNS}, is_synced", inner)
     replaced, rows, changed = [], [], []
     for stream, boot, first_ms, last_ms in inner:
         points = clock_points(anchors[stream, boot], sightings[stream, boot], max_drift_ppm)
         points = [point for point in points if first_ms <= point.mono_ms <= last_ms]
         if changes := {row[:5] for row in stored[stream, boot] if row[5]} ^ set(points):
             replaced.append((stream, boot, first_ms, last_ms))
-            rows += [(stream, boot, *point, True) for point in points]
+            rows += [(stream, boot, *point) for point in points]
             changed += [(stream, boot, point[0]) for point in changes]
-    _replace_points(connection, replaced, rows)
+    _replace_points(connection, replaced, rows, is_synced=True)
     select(connection, _MARK_ANCHORED, [span[:2] for span in replaced])
     return moved_by(connection, changed)
 
 
-def retime_unsynced(
+def retime_by_neighbours(
     connection: Connection, touched: Iterable[BootKey], max_drift_ppm: float
 ) -> list[Window]:
-    """The boots with no anchor that these boots' news has moved."""
+    """The boots, unsynced or in doubt, that these boots' news has moved."""
     numbers: defaultdict[int, list[int]] = defaultdict(list)
     for stream, boot in touched:
         numbers[stream].append(boot)
     siblings: defaultdict[int, dict[int, int]] = defaultdict(dict)
     in_doubt = set()
-    for key, stream, generation, has_unsynced in select(
+    for key, stream, generation, has_doubt in select(
         connection, _SIBLINGS, [(stream,) for stream in numbers]
     ):
         siblings[key][stream] = generation
-        if has_unsynced:
+        if has_doubt:
             in_doubt.add(key)
     # Another generation bears only on a stream's first boots.
     ranges = {stream: (START, START) for key in in_doubt for stream in siblings[key]}
@@ -155,13 +170,15 @@ def retime_unsynced(
     ]
     boots: defaultdict[int, dict[int, Boot]] = defaultdict(dict)
     stored: dict[BootKey, ClockPoint | None] = {}
-    for stream, boot, place, anchored, first, last, *outline in select(connection, _BOOTS, asked):
-        ends = [ClockPoint(int(point[0]), *point[1:]) for point in (first, last) if point]
-        boots[stream][boot] = Boot(BootOutline(*outline), ends if anchored else [])
-        if not anchored and place <= REACH_BOOTS:
-            stored[stream, boot] = ends[0] if ends else None
+    for stream, boot, place, *columns in select(connection, _BOOTS, asked):
+        first, last, known = (row and ClockPoint(int(row[0]), *row[1:]) for row in columns[:3])
+        boots[stream][boot] = Boot(
+            BootOutline(*columns[4:]), [first, last] if first else [], bool(columns[3])
+        )
+        if place <= _REACH_BOOTS:
+            stored[stream, boot] = known
 
-    moved: dict[BootKey, ClockPoint] = {}
+    found: dict[BootKey, ClockPoint] = {}
     for generations in {tuple(sorted(siblings[key].items())) for key in in_doubt}:
         streams = {generation: stream for stream, generation in generations}
         of_device: dict[BootId, Boot] = {
@@ -169,11 +186,12 @@ def retime_unsynced(
             for generation, stream in streams.items()
             for number, boot in boots[stream].items()
         }
-        for (generation, number), point in unsynced_points(of_device, max_drift_ppm).items():
-            if stored.get((streams[generation], number), point) != point:
-                moved[streams[generation], number] = point
+        for (generation, number), point in neighbour_points(of_device, max_drift_ppm).items():
+            found[streams[generation], number] = point
+    moved = [key for key, known in stored.items() if known != found.get(key)]
     windows = [Window(*key, START, END) for key in moved]
-    _replace_points(connection, windows, [(*key, *point, False) for key, point in moved.items()])
+    rows = [(*key, *found[key]) for key in moved if key in found]
+    _replace_points(connection, windows, rows, is_synced=False)
     return windows
 
 
@@ -190,10 +208,13 @@ def _by_boot(
 
 
 def _replace_points(
-    connection: Connection, spans: Sequence[Sequence[int]], rows: Sequence[Sequence[object]]
+    connection: Connection,
+    spans: Sequence[Sequence[int]],
+    rows: Sequence[Sequence[object]],
+    is_synced: bool,
 ) -> None:
-    select(connection, _DELETE_POINTS, spans)
+    select(connection, _DELETE_POINTS.format(is_synced=is_synced), spans)
     if rows:
         with connection.cursor().copy("COPY clock_points FROM STDIN") as copy:
             for row in rows:
-                copy.write_row(row)
+                copy.write_row((*row, is_synced))

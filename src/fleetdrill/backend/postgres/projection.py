@@ -10,15 +10,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fleetdrill.backend.boots import outline_of
 from fleetdrill.backend.database import Row
-from fleetdrill.backend.ledger import FleetSettings, Sighting, readable_block
-from fleetdrill.backend.postgres.clocks import BootKey, note_boots, retime_synced, retime_unsynced
+from fleetdrill.backend.ledger import FleetSettings, Sighting, first_of_run, readable_block
+from fleetdrill.backend.postgres.clocks import (
+    BootKey,
+    note_boots,
+    retime_by_neighbours,
+    retime_synced,
+)
 from fleetdrill.backend.postgres.connecting import Connection
 from fleetdrill.backend.postgres.rows import Mask, copy_rows
 from fleetdrill.backend.postgres.windows import Window, joined, load, select
 from fleetdrill.backend.readings import BootMessages, Readings, boot_samples
 from fleetdrill.backend.timestamps import BootClock
-from fleetdrill.backend.unsynced import outline_of
 
 _DELETE = """
 DELETE FROM reading_rows AS r USING {rows} AS w (stream, boot, first, last)
@@ -44,9 +49,9 @@ def update_rows(connection: Connection, settings: FleetSettings, added: Addition
     news: defaultdict[BootKey, BootMessages] = defaultdict(BootMessages)
     windows = _index_blocks(connection, added.blocks, news)
     for row in added.live:
-        stream, boot, sample, _, _, _, newest, stride, _, _, earlier = row
-        windows.append(Window(stream, boot, sample - len(earlier) // len(newest) * stride, sample))
-        news[stream, boot].live.append(tuple(row[1:]))
+        (stream, boot, sample), live = row[:3], tuple(row[1:])
+        windows.append(Window(stream, boot, first_of_run(live)[1], sample))
+        news[stream, boot].live.append(live)
     sightings: defaultdict[BootKey, list[Sighting]] = defaultdict(list)
     for stream, boot, mono_ms, at_s in added.sightings:
         sightings[stream, boot].append((boot, mono_ms, at_s))
@@ -59,7 +64,7 @@ def update_rows(connection: Connection, settings: FleetSettings, added: Addition
         return
     note_boots(connection, outlines, joined(windows))
     windows += retime_synced(connection, checked, settings.max_drift_ppm)
-    windows += retime_unsynced(connection, outlines, settings.max_drift_ppm)
+    windows += retime_by_neighbours(connection, outlines, settings.max_drift_ppm)
     if windows := joined(windows):
         select(connection, _DELETE, windows)
         chosen = list(_within(connection, windows, settings))

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from fleetdrill.backend.ledger import LiveRow, readable_block
+from fleetdrill.backend.ledger import LiveRow, first_of_run, readable_block
 from fleetdrill.backend.postgres.connecting import Connection
 from fleetdrill.backend.readings import BootMessages
 from fleetdrill.backend.store import BLOCK_COLUMNS, LIVE_COLUMNS
-from fleetdrill.backend.timestamps import ClockPoint
+from fleetdrill.backend.timestamps import ClockPoint, covering
 from fleetdrill.wire.blocks import MAX_READINGS
 
 # Before and beyond every sample number and every count of milliseconds.
@@ -87,10 +87,13 @@ SELECT number, found.* FROM {_WINDOWS}, LATERAL (
         AND sample > w.last AND sample - {_BACK} * stride <= w.last
     OFFSET 0
 ) AS found"""
+POINT_COLUMNS = "mono_ms, utc_s, earliest_s, latest_s, drift"
 _POINTS = f"""
-SELECT DISTINCT found.* FROM {_WINDOWS}, {_REACH}, LATERAL (
-    SELECT stream, boot, mono_ms, utc_s, earliest_s, latest_s, drift FROM clock_points
-    WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms OFFSET 0
+SELECT DISTINCT w.stream, w.boot, found.* FROM {_WINDOWS}, {_REACH}, LATERAL (
+    SELECT is_synced, {POINT_COLUMNS} FROM clock_points
+    WHERE stream = w.stream AND boot = w.boot AND mono_ms BETWEEN from_ms AND to_ms
+    UNION ALL SELECT is_synced, {POINT_COLUMNS} FROM clock_points
+    WHERE stream = w.stream AND boot = w.boot AND NOT is_synced OFFSET 0
 ) AS found"""
 
 
@@ -113,14 +116,19 @@ def load(
         counts_ms[number - 1] += first_ms, last_ms
     for row in select(connection, _LIVE, windows):
         live[keys[row[0] - 1]].add(row[1:])
-        counts_ms[row[0] - 1] += row[3] - len(row[10]) // len(row[6]) * row[8], row[3]
+        counts_ms[row[0] - 1] += first_of_run(row[1:])[2], row[3]
 
     points: defaultdict[tuple[int, int], list[ClockPoint]] = defaultdict(list)
     spans_ms = [(*keys[at], min(counts), max(counts)) for at, counts in counts_ms.items()]
-    for stream, boot, *point in select(connection, _POINTS, spans_ms):
-        points[stream, boot].append(ClockPoint(*point))
+    from_neighbours: dict[tuple[int, int], ClockPoint] = {}
+    for stream, boot, is_synced, *point in select(connection, _POINTS, spans_ms):
+        if is_synced:
+            points[stream, boot].append(ClockPoint(*point))
+        else:
+            from_neighbours[stream, boot] = ClockPoint(*point)
     loaded = {}
-    for key, of_boot in points.items():
+    for key in [*points, *from_neighbours.keys() - points.keys()]:
+        of_boot = covering(points[key], from_neighbours.get(key))
         # The other side of a conflict may belong to another boot.
         own = [
             (block, at_s)

@@ -192,6 +192,7 @@ class DefaultFirmware(Firmware):
         if self._newest[0] or self.log.boot > 1:
             self.sealer.seal()
         self._time.set_wall_clock()
+        self.sealer.set_rtc_if_safe()
         if self._drain:
             self._send_what_was_written()
         else:

@@ -12,6 +12,8 @@ CREATE TABLE clock_points (
     is_synced BOOLEAN NOT NULL
 );
 CREATE INDEX clock_points_by_counter ON clock_points (stream, boot, mono_ms);
+-- At most one for a boot: the point that it has from its neighbours.
+CREATE INDEX clock_points_from_neighbours ON clock_points (stream, boot) WHERE NOT is_synced;
 -- See `BootOutline`.
 ALTER TABLE boots DROP timing, ADD opening DOUBLE PRECISION[], ADD last_mono_ms BIGINT,
     ADD first_block BIGINT[], ADD last_block BIGINT[], ADD seen_offset_s DOUBLE PRECISION;
