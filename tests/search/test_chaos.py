@@ -156,7 +156,7 @@ def test_a_killed_worker_changes_no_answer(tmp_path):
         pytest.param(10752, id="both headers rot in a sector beyond a worn one"),
         pytest.param(6290, id="several boots in a row sync wrong while the backend is down"),
         pytest.param(13657, id="a sync that is ahead is first heard minutes later"),
-        pytest.param(19965, id="a sync would set the RTC with its anchor only in RAM"),
+        pytest.param(19965, id="a sync sets the RTC while its anchor is only in RAM"),
         pytest.param(17655, id="a wrong sync is followed by a run of live messages"),
         pytest.param(19157, id="a block is larger than the flash"),
     ],

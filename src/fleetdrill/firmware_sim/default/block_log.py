@@ -84,12 +84,15 @@ class BlockLog:
         self._replay(found)
         recover(self)
         self.unsealed.clear()
-        self._boots += 1
         self.end_at_boot = self.sendable_end
-        persisted = self._append(
-            BOOT, self._boots, [_BOOT.pack(self.next_sequence, self.sendable_end)]
-        )
+        persisted = self.take_boot_number()
         self.boot = self._boots if persisted else FIRST_UNORDERED_BOOT + rng.getrandbits(31)
+
+    def take_boot_number(self) -> bool:
+        """Use up the next boot number. False if the flash would not take it."""
+        self._boots += 1
+        counters = _BOOT.pack(self.next_sequence, self.sendable_end)
+        return bool(self._append(BOOT, self._boots, [counters]))
 
     def _counters(self) -> Counters:
         return Counters(self.generation, self._boots, self.next_sequence, self.released)

@@ -44,6 +44,8 @@ DAY_S = 86400.0
 STEADY_AFTER_S = 60.0
 # Once online, it sets its wall clock only if that is this far off.
 _STEP_FROM_MS = 30_000
+# A backend dates boots by the wall clock, so a step this large must leave a trace in flash.
+_NOTED_STEP_MS = 1000
 
 _WILL = encode(Offline(1))
 
@@ -191,8 +193,9 @@ class DefaultFirmware(Firmware):
         # no earlier boot to date by that, and its lone first sample goes out live.
         if self._newest[0] or self.log.boot > 1:
             self.sealer.seal()
+        if self.sealer.has_anchor_alone and abs(self._time.wall_error_ms) >= _NOTED_STEP_MS:
+            self.log.take_boot_number()
         self._time.set_wall_clock()
-        self.sealer.set_rtc_if_safe()
         if self._drain:
             self._send_what_was_written()
         else:

@@ -58,10 +58,10 @@ class Sealer:
     def add_anchor(self, anchor: Anchor) -> None:
         self._anchors = [*self._anchors[1 - MAX_ANCHORS :], anchor]
 
-    def set_rtc_if_safe(self) -> None:
-        """A backend dates boots by the RTC, so no sync may set it and leave no anchor behind."""
-        if self._time.is_rtc_due and not self._anchors:
-            self._time.set_rtc()
+    @property
+    def has_anchor_alone(self) -> bool:
+        """Whether an anchor is only in RAM, with no sample that could take it to flash."""
+        return bool(self._anchors) and not self._open
 
     def out_since_ms(self, sample: int) -> dict[int, int] | None:
         """When the excursion began, for each channel where this newest sample is out of range."""
@@ -149,9 +149,8 @@ class Sealer:
             self.ends.fromlist([*range(first + 1, first + written + 1)])
             if written < len(run):
                 self.ends.append(0)
-            if written and self._anchors:
+            if written:
                 self._anchors.clear()
-                self.set_rtc_if_safe()
             del waiting[: len(tried)]
             if tried[-1].first_channel + tried[-1].channels == channels:
                 self.sealed = tried[-1].first_sample + tried[-1].samples

@@ -6,14 +6,7 @@ from fleetdrill.wire.messages import Anchor
 
 
 class Timekeeper:
-    __slots__ = (
-        "_board",
-        "_first_sample_ms",
-        "_uptime_ms",
-        "anchor",
-        "is_rtc_due",
-        "wall_offset_ms",
-    )
+    __slots__ = ("_board", "_first_sample_ms", "_uptime_ms", "anchor", "wall_offset_ms")
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -21,8 +14,6 @@ class Timekeeper:
         # The wall clock less the uptime. Both run off one crystal, so only setting it moves this.
         self.wall_offset_ms = board.rtc.read_ms() - self._uptime_ms
         self.anchor: Anchor | None = None
-        # Whether the wall clock was set, and the RTC, which outlasts a power cut, not yet.
-        self.is_rtc_due = False
 
     def uptime_ms(self) -> int:
         """Must be called at least once in each 49 days that the counter takes to wrap."""
@@ -43,8 +34,4 @@ class Timekeeper:
 
     def set_wall_clock(self) -> None:
         self.wall_offset_ms -= self.wall_error_ms
-        self.is_rtc_due = True
-
-    def set_rtc(self) -> None:
         self._board.rtc.set(self.uptime_ms() + self.wall_offset_ms)
-        self.is_rtc_due = False
