@@ -137,6 +137,8 @@ def _run_command() -> int | str | None:
 def main() -> None:
     # NumPy's linear algebra is never used, and its idle threads would spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What the imports make lives until the end, so collecting that often finds nothing.
+    gc.set_threshold(100_000)
     guard_streams()
     termination = _Termination()
     code = _run_command()

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ def is_time_of_day(text: str) -> bool:
     return re.fullmatch(rf"{_CLOCK} ?(?:{OFFSET})?", _tidy(text)) is not None
 
 
+@lru_cache(maxsize=4096)
 def parse_stamp(text: str) -> Stamp | None:
     text = _tidy(text)
     if (match := _STAMP.fullmatch(text)) is None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -24,6 +25,9 @@ from fleetdrill.tables.sheets import Sheet
 
 _SAMPLE_ROWS = 20
 _HOLDS_TIME = re.compile(r"\d[-/.]\d\d?[-/.]\d+[ T]\d\d?:\d\d")
+_WORD_WITH_DIGITS = re.compile(r"\b[^\W\d]*\d[\w.]*")
+# Many rows that differ only in their numbers are data, though a wrong separator makes them text.
+_MOST_HEADERS_ALIKE = 8
 _USUAL_NAMES = {
     "time": "measured_at",
     "received": "received_at",
@@ -162,10 +166,14 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
 
 def _headers(sheet: Sheet, options: TableOptions) -> Iterator[tuple[int, _Header]]:
     """Each row that might be the header, with its index."""
+    shapes: Counter[str] = Counter()
     for index, row in enumerate(sheet.head):
+        shapes[shape := _WORD_WITH_DIGITS.sub("0", "\n".join(row))] += 1
         if options.header_line is not None:
             if index + sheet.first_number == options.header_line:
                 yield index, _with_units(sheet, index)
+        elif shapes[shape] > _MOST_HEADERS_ALIKE:
+            continue
         elif _could_be_header(row, options):
             if not _is_followed_by_header(sheet, index, options):
                 yield index, _with_units(sheet, index)

@@ -36,6 +36,7 @@ _STATES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def words(name: str) -> str:
     """'measuredAt', 'Measured At ' and 'MEASURED_AT' are all 'measured at'."""
     letters = unicodedata.normalize("NFKD", name)
@@ -106,6 +107,7 @@ def could_be_place(name: str) -> bool:
     return re.search(r"\b(door|meter|light|level|counter)\d*$", words(name)) is not None
 
 
+@lru_cache(maxsize=4096)
 def parse_figure(text: str) -> tuple[float, str | None]:
     """The number in a cell, or NaN, and its unit. A lone comma is a decimal one."""
     text = temperatures.plain_signs(text)

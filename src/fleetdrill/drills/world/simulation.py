@@ -89,7 +89,7 @@ class World(FleetWorld):
     receiver: Receiver | None = None
 
 
-@dataclass
+@dataclass(repr=False)  # asyncio spells out its main task's result, which for this is slow
 class Ending:
     """The meters when the sensors stopped, before the last open blocks were sealed and sent."""
 
