@@ -117,8 +117,6 @@ def test_a_planted_fault_fails_its_clause(drills):
     }
     done = dict(zip(wanted, drills(*wanted), strict=True))
     failed = {name: clauses_with("fail", each) for name, each in done.items()}
-    # Rows that share one time cannot always be paired with their readings, which then look lost.
-    failed["stamps_on_arrival"] -= {"no_loss", "history_within"}
     assert failed == wanted
     assert {each.returncode for each in done.values()} == {1}
 

@@ -1,7 +1,7 @@
 """A drill's own export, reshaped and damaged as other backends would."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from math import inf
 
 import numpy as np
@@ -150,6 +150,19 @@ def test_arrival_times_decide_the_timing_clauses(plain, rows):
     assert timed([moved(row, -30, "received_at") for row in rows])[1] == "inconclusive"
     in_the_dark = [row | {"received_at": row["time"]} for row in rows]
     assert timed(in_the_dark) == ("pass", "inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize("row_takes_s", [0, 3e-5, 4e-4, 0.02])
+def test_rows_stamped_as_each_is_inserted_are_mistimed_and_not_lost(plain, rows, row_takes_s):
+    stamped, free_s = [], 0
+    for row in sorted(rows, key=lambda row: row["received_at"]):
+        free_s = max(free_s, seconds(row, "received_at")) + row_takes_s
+        stamp = datetime.fromtimestamp(free_s, UTC).isoformat(timespec="milliseconds")
+        stamped.append(row | {"time": stamp, "received_at": stamp})
+    result = plain.audit(stamped, BARE)
+    assert result.metrics.readings_missing == result.metrics.readings_duplicated == 0
+    # Without sample numbers, a row that is out of step might be a copy that hides a loss.
+    assert verdicts(result, "timestamps", "no_loss") == ("fail", "inconclusive")
 
 
 def test_rows_that_are_only_late_are_not_lost(plain, rows):

@@ -6,8 +6,9 @@ from fleetdrill.checks.alignment_slots import NO_READING, Slots, nearest
 from fleetdrill.checks.evidence import Flags, Floats, Indices
 
 Pairs = tuple[Indices, Indices]  # rows and readings
-# This many rows with one time were stamped as they arrived, so equal ones need not be copies.
+# This many rows close together were stamped as they arrived, so equal ones need not be copies.
 _BATCH_ROWS = 5
+_BATCH_WITHIN_S = 0.1
 
 
 def place_strays(
@@ -31,7 +32,9 @@ def place_strays(
     is_copy = slots.agree(copies[1], copies[0])
     copies = copies[0][is_copy], copies[1][is_copy]
     times_s, values, samples = slots.rows
-    in_batch = times_s.searchsorted(times_s, "right") - times_s.searchsorted(times_s) >= _BATCH_ROWS
+    near_s = min(_BATCH_WITHIN_S, slots.half_s / 2)
+    near = times_s.searchsorted(times_s + near_s) - times_s.searchsorted(times_s - near_s)
+    in_batch = near >= _BATCH_ROWS
     is_settled = is_later & ~in_batch | np.isnan(values)
     is_settled |= _are_twins(slots, reading_of) & ~(in_batch & (samples is None))
     strays = strays[~is_settled[strays]]

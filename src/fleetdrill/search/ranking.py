@@ -5,6 +5,7 @@ from math import inf
 
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.evidence import Fact
+from fleetdrill.drills.trials.confirming import with_spread
 from fleetdrill.search.long_outage import peak_noise_per_s
 from fleetdrill.search.margins import PEAK, drain_of, peak_of, shortfall
 from fleetdrill.search.result import Attempt, Settings
@@ -84,7 +85,7 @@ class Ranking:
         for clause in own.clauses:
             figures = [drill[clause.name] for drill in drills if clause.name in drill]
             if clause.name in _STEERABLE and clause.limit is not None and figures:
-                lacking = 2 * max(figures) - min(figures) - clause.limit
+                lacking = with_spread(figures) - clause.limit
                 if lacking > 0 and clause.measured is not None:
                     ceiling = min(clause.measured - lacking, self.ceilings.get(clause.name, inf))
                     self.ceilings[clause.name] = ceiling

@@ -90,6 +90,11 @@ def _confirmed(
             return [_doubted(result, in_doubt, why)]
 
 
+def with_spread(figures: Sequence[float]) -> float:
+    """The worst of some seeds' figures, and as much again as they differ."""
+    return 2 * max(figures) - min(figures)
+
+
 def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) -> list[TrialResult]:
     """A tempo that hunts up and down can leave the backend idle for up to half the time.
 
@@ -105,7 +110,7 @@ def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) ->
         while len(results) <= replays and not _has_failed(results):
             results.append(trial.play(sizes, replay=len(results)).result)
     shares = [share_of(result) for result in results]
-    if len(results) > 1 and not _has_failed(results) and 2 * max(shares) - min(shares) > 1:
+    if len(results) > 1 and not _has_failed(results) and with_spread(shares) > 1:
         why = "it varies between seeds by more than it has to spare, because the tempo hunts"
         _doubted(results[shares.index(max(shares))], ["history_within"], why)
     return results
