@@ -7,6 +7,7 @@ import struct
 from array import array
 from bisect import bisect, bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, islice
 
 import numpy as np
@@ -18,13 +19,19 @@ from fleetdrill.firmware_sim.default.timekeeper import Timekeeper
 from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.firmware_sim.hardware.signals import counts_in_range
 from fleetdrill.wire.blocks import MAX_ANCHORS, Block, decode_block
-from fleetdrill.wire.channels import FAILED_COUNT
+from fleetdrill.wire.channels import FAILED_COUNT, Channel
 from fleetdrill.wire.excursions import apart_from_s
 from fleetdrill.wire.messages import Anchor
 from fleetdrill.wire.packing import Counts
 
 _ALARM_STAMPS = struct.Struct("<IQQ")
 _BLOCKS_AT_ONCE = 64
+
+
+@cache
+def _ranges_of(channels: tuple[Channel, ...]) -> tuple[Counts, Counts]:
+    lowest, highest = np.array([counts_in_range(channel) for channel in channels], np.int16).T
+    return lowest, highest
 
 
 class Sealer:
@@ -95,19 +102,18 @@ class Sealer:
 
     def _follow_excursions(self, counts: Counts) -> Sequence[int]:
         """The new samples that are out of range."""
-        low, high = np.array([counts_in_range(channel) for channel in self._board.channels]).T
+        low, high = _ranges_of(self._board.channels)
         has_failed = counts == FAILED_COUNT
         self._has_failure |= bool(has_failed.any())
         outside = ((counts < low) | (counts > high)) & ~has_failed
         period_s, new_from = self._board.period_ms / 1000, self._taken - len(counts)
         apart_samples = apart_from_s(period_s) / period_s
-        for channel in outside.any(axis=0).nonzero()[0].tolist():
-            samples = outside[:, channel].nonzero()[0] + new_from
-            first, last = self._excursions.get(channel, (samples[0],) * 2)
-            begins = samples[np.diff(samples, prepend=last) >= apart_samples]
-            self._excursions[channel] = int(begins[-1] if len(begins) else first), int(samples[-1])
-        alarms: list[int] = (outside.any(axis=1).nonzero()[0] + new_from).tolist()
-        return alarms
+        samples, channels = outside.nonzero()
+        alarms = (samples + new_from).tolist()
+        for sample, channel in zip(alarms, channels.tolist(), strict=True):
+            first, last = self._excursions.get(channel, (sample, sample))
+            self._excursions[channel] = sample if sample - last >= apart_samples else first, sample
+        return list(dict.fromkeys(alarms))
 
     def _write(self, alarms: Sequence[int], seal: bool) -> None:
         """Write the blocks that are full, with the alarm records that came between them."""
