@@ -182,20 +182,8 @@ def _rows(messages: BootMessages) -> _Rows:
     for row in messages.live:
         count, sample, mono_ms, wall_ms, at_s = first_of_run(row)
         newest, stride, apart_ms, every_s, rest = row[5:]
-        heads.append(
-            _pack_head(
-                count,
-                stride,
-                apart_ms,
-                every_s,
-                sample,
-                mono_ms,
-                wall_ms,
-                0,
-                len(newest) >> 3,
-                at_s,
-            )
-        )
+        first = sample, mono_ms, wall_ms, 0, len(newest) >> 3, at_s
+        heads.append(_pack_head(count, stride, apart_ms, every_s, *first))
         live_values += rest, newest
     columns = np.frombuffer(b"".join(heads)).reshape(len(heads), -1).T
     sizes, strides, period_ms, _, samples, monos_ms, walls_ms, first_channel, channels, _ = (

@@ -170,13 +170,12 @@ def retime_by_neighbours(
     ]
     boots: defaultdict[int, dict[int, Boot]] = defaultdict(dict)
     stored: dict[BootKey, ClockPoint | None] = {}
-    for stream, boot, place, *columns in select(connection, _BOOTS, asked):
-        first, last, known = (row and ClockPoint(int(row[0]), *row[1:]) for row in columns[:3])
-        boots[stream][boot] = Boot(
-            BootOutline(*columns[4:]), [first, last] if first else [], bool(columns[3])
-        )
+    for row in select(connection, _BOOTS, asked):
+        stream, boot, place, first, last, known, predates_sightings, *outline = row
+        ends = [_point_of(end) for end in (first, last) if end]
+        boots[stream][boot] = Boot(BootOutline(*outline), ends, bool(predates_sightings))
         if place <= _REACH_BOOTS:
-            stored[stream, boot] = known
+            stored[stream, boot] = known and _point_of(known)
 
     found: dict[BootKey, ClockPoint] = {}
     for generations in {tuple(sorted(siblings[key].items())) for key in in_doubt}:
@@ -193,6 +192,10 @@ def retime_by_neighbours(
     rows = [(*key, *found[key]) for key in moved if key in found]
     _replace_points(connection, windows, rows, is_synced=False)
     return windows
+
+
+def _point_of(array: Sequence[float]) -> ClockPoint:
+    return ClockPoint(int(array[0]), *array[1:])
 
 
 def _by_boot(
