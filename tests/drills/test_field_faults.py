@@ -309,13 +309,14 @@ def test_a_dead_buffer_shows_before_an_outage_needs_it():
 
 def alive(kind):
     gc.collect()
-    return sum(isinstance(each, kind) for each in gc.get_objects())
+    return [each for each in gc.get_objects() if isinstance(each, kind)]
 
 
 def test_a_finished_drill_is_freed():
-    before = alive(DefaultFirmware), alive(DrillLoop)
+    # Held, so that what other tests left is not freed meanwhile.
+    before = alive(DefaultFirmware | DrillLoop)
     drill(OUTAGE, fault("power_cut", "2h", "5m", devices=1), fault("blackhole", "9h", "1m"))
-    assert (alive(DefaultFirmware), alive(DrillLoop)) == before
+    assert len(alive(DefaultFirmware | DrillLoop)) == len(before)
 
 
 def test_a_connection_that_dies_with_blocks_in_flight_is_freed():
@@ -324,7 +325,7 @@ def test_a_connection_that_dies_with_blocks_in_flight_is_freed():
     flapping = fault("outage", "72m", "1m", every="2m", times=10)
     played = drill(fault("outage"), flapping, fault("backend_crash", "69m", "30m"), devices=1)
     assert played.metrics.readings_lost == 0
-    assert alive(Drain) <= before + 1
+    assert len(alive(Drain)) <= len(before) + 1
 
 
 def test_lost_messages_are_resent_and_stored_once():
