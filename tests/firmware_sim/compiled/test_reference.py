@@ -10,6 +10,7 @@ from manual import ROOT
 
 from fleetdrill.drills.scenario.source import Source
 from fleetdrill.drills.world.network import Route
+from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES
 
 VECTORS = r"""
 static Block example = {0xa1b2c3d4, 7, 2, 120, 15000, 1800000, 1790236440000, 5, 2, 1,
@@ -64,6 +65,34 @@ def test_it_passes_over_real_mqtt():
     played = Played(quarterly(**{"faults.0.lasts": "1h"}), route=Route(virtual=False))
     assert not played.failed
     assert played.clauses["no_loss"].verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("rotten_bytes", "boots"),
+    [(2, range(3, 4)), (40, range(SECTOR_BYTES, 2 * SECTOR_BYTES))],
+    ids=["mended", "past mending"],
+)
+def test_it_reuses_no_number_when_the_newest_sector_s_headers_rot(rotten_bytes, boots):
+    def rot(device):
+        flash = device.settled_flash()
+        newest = max(flash.used_sectors())
+        assert newest > 0
+        cells = bytearray(flash.read(newest, 0, SECTOR_BYTES))
+        for turn in range(rotten_bytes):
+            cells[turn % 2 * 28 + turn // 2 + turn % 2] ^= 1 << turn % 8
+        flash.erase(newest)
+        flash.program(newest, 0, bytes(cells).rstrip(b"\xff"))
+
+    class Rotted(Played):
+        def _keep(self, world):
+            super()._keep(world)
+            world.loop.call_at(6030, rot, world.devices[0])
+
+    cuts = fault("power_cut", "97m", "1m", every="3m", times=2)
+    played = Rotted(source_of(reference(), cuts, fleet__devices=1, fleet__sample_every="1s"))
+    assert played.clauses["no_loss"].verdict == "pass"
+    *_, boot = re.findall(r"^boot (\d+)", "\n".join(played.printed()), re.M)
+    assert int(boot) in boots
 
 
 CHANNELS = [
