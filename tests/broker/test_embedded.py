@@ -22,7 +22,8 @@ from fleetdrill.broker.embedded import EmbeddedBroker
 try:
     with EmbeddedBroker() as broker:
         print(broker.address.port, "amqtt" in sys.modules, flush=True)
-        time.sleep(120)
+        while True:  # a signal that comes just before a sleep does not cut it short
+            time.sleep(0.1)
 except KeyboardInterrupt:
     pass
 """
