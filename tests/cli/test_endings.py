@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -110,7 +111,9 @@ def test_a_signal_leaves_no_child_and_no_folder(tmp_path, number, on_ctrl_c):
         errors = drill.communicate(timeout=60)[1]
     assert drill.returncode == 128 + number
     assert "Traceback" not in errors
-    assert not broker.is_running()
+    # A child that has ended stays listed until the system reaps it.
+    with suppress(psutil.NoSuchProcess):
+        assert broker.status() == psutil.STATUS_ZOMBIE
     assert not list(tmp_path.iterdir())
 
 
