@@ -8,10 +8,10 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
+from processes import is_alive
 
 from fleetdrill import __version__
 from fleetdrill.cli.main import JOBS
@@ -111,9 +111,7 @@ def test_a_signal_leaves_no_child_and_no_folder(tmp_path, number, on_ctrl_c):
         errors = drill.communicate(timeout=60)[1]
     assert drill.returncode == 128 + number
     assert "Traceback" not in errors
-    # A child that has ended stays listed until the system reaps it.
-    with suppress(psutil.NoSuchProcess):
-        assert broker.status() == psutil.STATUS_ZOMBIE
+    assert not is_alive(broker)
     assert not list(tmp_path.iterdir())
 
 

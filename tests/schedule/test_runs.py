@@ -2,9 +2,9 @@ import json
 import os
 import re
 import time
-from contextlib import suppress
 
 import psutil
+from processes import is_alive
 from scheduling import eventually
 
 from fleetdrill.checks.run_folder import RunFolder
@@ -19,12 +19,6 @@ def held_processes(scheduler):
     """The drill that `held.py` has stopped, and its broker."""
     (pid,) = eventually(lambda: held_drills(scheduler))
     return [psutil.Process(pid), *psutil.Process(pid).children()]
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def steps_begun(scheduler):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from drilling import fault
 from gateways import drill_program, python_program, scenario_table, write_toml
+from processes import is_alive
 
 from fleetdrill.drills.gateway.process import MAX_LOG_BYTES
 from fleetdrill.errors import BadInput
@@ -74,13 +75,6 @@ def test_only_the_end_of_a_log_is_kept(tmp_path):
     log = (tmp_path / "logs/dev-000001.log").read_bytes()
     assert len(log) == MAX_LOG_BYTES
     assert log.endswith(b"x end\n")
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere only the process group is killed")
