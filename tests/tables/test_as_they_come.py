@@ -70,6 +70,18 @@ ONE_SERIES = {
     "a browser's dates": "Time,Temp\n" + lines("{t:%a %b %d %Y %X} GMT+0100 (CET),{v}", 60),
     "a zone in the title": "Timezone: UTC-03:30\nTime,Temp\n" + lines("{t:%F %T},{v}", -210),
     "a place in the title": "All times in Asia/Tokyo\nTime,Temp\n" + lines("{t:%F %T},{v}", 540),
+    "a zone whose sign is reversed": "Zone (tz): Etc/GMT-2\nTime,Temp\n"
+    + lines("{t:%F %T},{v}", 120),
+    "a column of places": "Time,Time zone,Temp\n" + lines("{t:%F %T},Asia/Tokyo,{v}", 540),
+    "a column of offsets": "Time,utc_offset,Temp\n" + lines("{t:%F %T},-0330,{v}", -210),
+    "a place beside times in UTC": "Time,tz,Temp\n" + lines("{t},Asia/Tokyo,{v}"),
+    "a place beside a name in UTC": "time_utc,tz,Temp\n" + lines("{t:%F %T},Asia/Tokyo,{v}"),
+    "a column for each part": "Year,Month,Day,Hour,Minute,Second,Temp\n"
+    + lines("{t.year},{t.month},{t.day},{t.hour},{t.minute},0,{v}"),
+    "parts in another order": "Temp,Hour,Min,Day,Month,Year\n" + lines("{v},{t:%H,%M,%d,%b,%Y}"),
+    "a date in parts": "Year,Month,Day,Time,Temp\n" + lines("{t:%Y,%m,%d,%H:%M},{v}") + "End\n",
+    "parts beside a whole time": "Year,Month,Day,Hour,Timestamp,Temp\n"
+    + lines("{t:%Y,%m,%d,%H},{t},{v}"),
     "other units below": "Time,ch1,ch2,ch3\n,klx,°C,Bq\n" + lines("{t},900,{v},7"),
     "the time of a maximum": "TIME,T_Max,T_TMx\nTS,Deg C,Deg C\n,Max,TMx\n" + lines("{t},{v},{t}"),
     "such a time as a number": "TIME,T_Max,T_TMx\nTS,C,C\n,Max,TMx\n" + lines("{t},{v},46117.9{n}"),
@@ -118,6 +130,50 @@ def test_dates_that_are_steady_in_several_orders_are_asked_about(read):
 def test_the_timezone_option_overrules_a_title(read):
     export = read("Time zone,+05:00\nTime,Temp\n" + lines("{t:%F %T},{v}"), timezone="UTC")
     assert temperatures(export) == {"Temp": CLEAN}
+
+
+IN_TWO_ZONES = (
+    "device,time,timezone,temp\n"
+    + lines("a,{t:%F %T},Europe/Berlin,{v}", 120)
+    + lines("b,{t:%F %T},America/New_York,{v}", -240)
+)
+
+
+def test_each_row_is_read_in_its_own_zone(read):
+    export = read(IN_TWO_ZONES)
+    assert (temperatures(export), export.zone) == ({"a": CLEAN, "b": CLEAN}, UTC)
+    assert "--column zone=none" in export.input.notes[0]
+
+
+def test_a_column_of_zones_that_the_timezone_option_contradicts_is_asked_about(read):
+    with pytest.raises(BadInput, match="--timezone and 'timezone' give different zones"):
+        read(IN_TWO_ZONES, timezone="Europe/Berlin")
+    chosen = read(IN_TWO_ZONES, timezone="Europe/Berlin", columns={"zone": ["timezone"]})
+    ignored = read(IN_TWO_ZONES, timezone="Europe/Berlin", columns={"zone": ["none"]})
+    assert temperatures(chosen)["b"] == CLEAN
+    assert temperatures(ignored)["b"] == [(time - 6 * 3600, value) for time, value in CLEAN]
+
+
+@pytest.mark.parametrize("cell", ["CEST", "-300", "120", "(UTC+01:00) Berlin"])
+def test_a_cell_that_could_mean_several_offsets_is_no_zone(read, cell):
+    export = read("time,timezone,temp\n" + lines(f"{{t:%F %T}},{cell},{{v}}"))
+    assert (export.zone, export.input.unused_columns) == (None, ["timezone"])
+    with pytest.raises(BadInput, match=r"line 2: .* in 'timezone' is not a time zone"):
+        read(IN_TWO_ZONES.replace("Europe/Berlin", cell))
+
+
+def test_a_minute_does_not_stand_in_for_an_empty_hour(read):
+    text = "Year,Month,Day,Hour,Minute,Temp\n" + lines("{t:%Y,%m,%d,%H,%M},{v}")
+    with pytest.raises(BadInput, match=r"line 3: '2026 04 05 \? 20' .* is not a date"):
+        read(text.replace("23,20", ",20"))
+
+
+def test_a_lowest_value_is_not_taken_for_a_minute(read):
+    text = "Year,Month,Day,Hour,Min,Max,Temp\n2026,4,5,23,3,7,4.5\n2026,4,6,0,2,7,6\n"
+    with pytest.raises(BadInput, match="not a date with a time"):
+        read(text)
+    hourly = read(text, columns={"time": ["Year", "Month", "Day", "Hour"]})
+    assert temperatures(hourly) == {"Temp": CLEAN[::3]}
 
 
 @pytest.mark.parametrize("minutes", [0, 0.1, 10])

@@ -9,7 +9,7 @@ from fleetdrill.tables.options import Needs, TableOptions
 from fleetdrill.tables.reader import DataFile
 
 # A --column for one of these may be meant for the export alone.
-_SHARED_ROLES = ("device", "channel", "time")
+_SHARED_ROLES = ("device", "channel", "time", "zone")
 
 
 def side_table(path: Path, needs: Needs, options: TableOptions) -> DataFile:

@@ -152,7 +152,10 @@ def _parts_sql(index: int, request: Request) -> str:
     """Columns formN, plainN and textN. No text of the user's is ever part of the SQL."""
     cell = f"c{request.cells[0]}"
     if len(request.cells) > 1:
-        cell = f"concat_ws(' ', {', '.join(f'trim(c{position})' for position in request.cells)})"
+        parts = [f"trim(c{position})" for position in request.cells]
+        if len(parts) > 2:  # or the minute would stand in for an empty hour
+            parts[1:] = [f"coalesce(nullif({part}, ''), '?')" for part in parts[1:]]
+        cell = f"concat_ws(' ', {', '.join(parts)})"
     if request.content == "label":
         return f"{cell} AS text{index}"
     number = f"coalesce(try_cast({cell} AS DOUBLE), 'nan')"

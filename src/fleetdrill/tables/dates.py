@@ -45,6 +45,8 @@ _RESPELLINGS = [
         ("ä", "a"),
     )
 ]
+# The cells of a year, a month, a day, an hour, and perhaps a minute and a second.
+_IN_PARTS = re.compile(r"(\d{4} \w+ \d\d?)((?: \d\d?){1,3}(?:\.\d+)?)")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 Day = tuple[str, str, str, str]  # three fields as written, then what stood between them
@@ -67,6 +69,9 @@ def is_time_of_day(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def parse_stamp(text: str) -> Stamp | None:
     text = _tidy(text)
+    if parts := _IN_PARTS.fullmatch(text):
+        hours, minutes, seconds = (*parts[2].split(), "0", "0")[:3]
+        text = f"{parts[1]} {hours}:{minutes:0>2}:{float(seconds):09.6f}"
     if (match := _STAMP.fullmatch(text)) is None:
         for pattern, replacement in _RESPELLINGS:
             text = pattern.sub(replacement, text)

@@ -18,8 +18,8 @@ from fleetdrill.tables.roles import (
     assign_roles,
     cells_of,
     columns_of_times,
-    is_date_and_clock,
     is_identifier,
+    is_split_time,
 )
 from fleetdrill.tables.sheets import Sheet
 
@@ -142,8 +142,7 @@ def _best_in(sheet: Sheet, needs: Needs, options: TableOptions) -> Layout | None
 
 def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[Layout]:
     named = [role for role, names in options.columns.items() if names != [NO_COLUMN]]
-    wanted = needs.required + needs.optional
-    required = dict.fromkeys([*needs.required, *(role for role in named if role in wanted)])
+    required = dict.fromkeys([*needs.required, *(role for role in named if role in needs.wanted)])
     for index, (header, units, first_row) in _headers(sheet, options):
         sample = [
             row for row in sheet.head[first_row : first_row + _SAMPLE_ROWS] if _is_filled(row)
@@ -235,8 +234,8 @@ def _check_roles(layout: Layout) -> None:
             f"Name it with --column {role}=NAME"
         )
     for role, indexes in layout.roles.items():
-        is_pair = role in TIME_ROLES and is_date_and_clock(indexes, layout.sample)
-        if len(indexes) > 1 and role != "value" and not is_pair:
+        is_one_time = role in TIME_ROLES and is_split_time(indexes, layout.sample)
+        if len(indexes) > 1 and role != "value" and not is_one_time:
             rivals = [layout.header[index] for index in indexes]
             choice = "NAME" if len(set(rivals)) == len(rivals) else f"#{indexes[0] + 1}, its place"
             raise BadInput(

@@ -9,7 +9,7 @@ NO_COLUMN = "none"
 # In the order in which they choose their columns.
 ROLES = (
     *("received", "start", "end", "raised", "time", "sequence", "generation", "boot", "error"),
-    *("unit", "customer", "device", "channel", "value"),
+    *("zone", "unit", "customer", "device", "channel", "value"),
 )
 
 
@@ -20,6 +20,10 @@ class Needs:
     channels: tuple[str, ...] = ()  # columns of these names hold values, whatever their quantity
     every_quantity: bool = False  # otherwise, other columns yield to those of temperatures
     counts_doubles: bool = True  # then a label on second copies must not make them a new series
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional, "zone")
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,14 @@ from fleetdrill.tables.quantities import is_quantity, parse_figure, unit_in_name
 from fleetdrill.tables.roles import TIME_ROLES
 from fleetdrill.tables.sheets import sheets_of
 from fleetdrill.tables.skipping import CLOCK_NOT_SET, rows_to_skip
-from fleetdrill.tables.times import Times, cell_as_text, place_in_zone, read_times
-from fleetdrill.tables.zones import parse_zone, zone_in_name, zone_in_titles
+from fleetdrill.tables.times import (
+    Times,
+    cell_as_text,
+    place_in_own_zones,
+    place_in_zone,
+    read_times,
+)
+from fleetdrill.tables.zones import parse_zone, zone_in_cell, zone_in_name, zone_in_titles
 
 _CONTENT: dict[str, Content] = {
     **dict.fromkeys(TIME_ROLES, "time"),
@@ -98,6 +104,9 @@ class DataFile:
         self._times = dict(zip(roles, times, strict=True))
         self._keep_data(shapes)
         self.input.rows = self.row_numbers.size
+        self._rows_in_zone = self._read_zones() if "zone" in layout.roles else {}
+        if not self._rows_in_zone:
+            self.input.unused_columns += self.input.columns.pop("zone", [])
 
     def has(self, role: str) -> bool:
         """Whether the role has a column with anything in it."""
@@ -148,12 +157,20 @@ class DataFile:
         times = self._times.pop(role)
         if (unread := np.isnan(times.seconds)).any():
             raise self.refuse(role, int(unread.argmax()), "is not a date with a time")
-        zone = zone_in_name(self.name(role))
-        if zone is None and self._options.timezone:
-            zone = parse_zone(self._options.timezone)
-        if zone is None and times.is_wall.any() and (zone := zone_in_titles(self.layout.titles)):
-            self.input.notes.append(f"{self.name(role)!r} is read in {zone}, as the title says")
-        zone = place_in_zone(times, zone, partial(self.refuse, role), series)
+        name, refuse = self.name(role), partial(self.refuse, role)
+        zone = zone_in_name(name)
+        if zone is None and self._rows_in_zone and times.is_wall.any():
+            self.input.notes.append(
+                f"{name!r} is read in the zones that {self.name('zone')!r} gives; "
+                "--column zone=none turns this off"
+            )
+            zone = place_in_own_zones(times, self._rows_in_zone, refuse, series)
+        else:
+            if zone is None and self._options.timezone:
+                zone = parse_zone(self._options.timezone)
+            if not zone and times.is_wall.any() and (zone := zone_in_titles(self.layout.titles)):
+                self.input.notes.append(f"{name!r} is read in {zone}, as the title says")
+            zone = place_in_zone(times, zone, refuse, series)
         del self._columns[role, self.layout.roles[role][0]]
         return times.seconds, zone
 
@@ -177,6 +194,30 @@ class DataFile:
         text = cell_as_text(self._column(role, index), row)
         cell = f"{text[:80]!r} in {name!r} {reason}" if text else f"{name!r} is empty"
         return BadInput(f"{self.where(row)}: {cell}")
+
+    def _read_zones(self) -> dict[tzinfo, Indexes]:
+        """Beside times that have a zone of their own, the column only says where a device is."""
+        role, options = self.layout.leading_role, self._options
+        is_bare = bool(self._times) and self._times[role].is_wall.any()
+        is_chosen = "zone" in options.columns
+        if not is_chosen and (not is_bare or zone_in_name(self.name(role))):
+            return {}
+        codes, texts = self.labels("zone", may_be_empty=True)
+        zones = list(map(zone_in_cell, texts))
+        if not is_chosen and not any(zones):
+            return {}
+        if None in zones:
+            row = int((codes == zones.index(None)).argmax())
+            raise self.refuse("zone", row, "is not a time zone such as +02:00 or Europe/Berlin")
+        if not is_chosen and options.timezone and set(zones) != {parse_zone(options.timezone)}:
+            raise BadInput(
+                f"--timezone and {self.name('zone')!r} give different zones; add --column "
+                "zone=NAME to read the times by that column, or --column zone=none to ignore it"
+            )
+        return {
+            zone: np.flatnonzero(np.array([each == zone for each in zones])[codes])
+            for zone in dict.fromkeys(filter(None, zones))
+        }
 
     def _column(self, role: str, index: int | None = None) -> Column:
         return self._columns[role, self.layout.roles[role][0] if index is None else index]

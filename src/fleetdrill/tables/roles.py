@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 
 from fleetdrill.tables.dates import is_time_of_day, order_in_name, parse_stamp
 from fleetdrill.tables.options import NO_COLUMN, ROLES, Needs
@@ -37,6 +38,7 @@ _NAMES = {
     "generation": [r"generation"],
     "boot": [r"boot( (id|count))?"],
     "error": [r"error s"],
+    "zone": [r"(time ?zone|tz)( (id|name|offset))?|(utc|gmt) offset|zeitzone"],
     "unit": [r"units?( of measure(ment)?)?|uom"],
     "customer": [r"(customer|client|tenant)( (id|name))?"],
     "device": [
@@ -54,6 +56,7 @@ _NAMES = {
         r"sensor name",
     ],
 }
+_PARTS_OF_A_TIME = ("year", "month", "day", "hours?|time", "min(ute)?s?", "sec(ond)?s?")
 _TEMPERATURE = (
     r".*\b(temp|temperatur[ea]?|tmp)\d*\b.*|value|(t|probe|ch|channel|sensor)( ?\d+\b.*| [a-h])"
 )
@@ -64,6 +67,7 @@ _NOT_TEMPERATURE = (
     r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point"
     r"|mkt|(heat|stress) index|wet ?bulb|chill|units?|id|status|offset|battery)\b.*"
 )
+_YEAR = re.compile(r" *\d{4} *")
 _PATH = re.compile(r"[\w$@-]+(\.[\w$@-]+)*\.[a-zA-Z_$@][\w$@-]*")
 
 Roles = dict[str, tuple[int, ...]]
@@ -78,7 +82,7 @@ def assign_roles(
     named: Mapping[str, list[str]],
 ) -> Roles:
     """The columns that could play each wanted role. Names that the user gave come first."""
-    names, wanted = list(map(_own_words, header)), needs.required + needs.optional
+    names, wanted = list(map(_own_words, header)), needs.wanted
     roles: Roles = {
         role: tuple(i for name in named[role] for i in _named_columns(header, name))
         for role in wanted
@@ -122,8 +126,11 @@ def cells_of(rows: Sequence[Row], index: int) -> list[str]:
     return [row[index] for row in rows if index < len(row) and row[index].strip()]
 
 
-def is_date_and_clock(indexes: Sequence[int], below: Sequence[Row]) -> bool:
-    return len(indexes) == 2 and any(map(is_time_of_day, cells_of(below, indexes[1])))
+def is_split_time(indexes: Sequence[int], below: Sequence[Row]) -> bool:
+    """Whether the columns are a date and a time of day, or a year, month, day, hour and so on."""
+    if len(indexes) == 2:
+        return any(map(is_time_of_day, cells_of(below, indexes[1])))
+    return len(indexes) > 3 and any(map(_YEAR.fullmatch, cells_of(below, indexes[0])))
 
 
 def _free(header: Row, roles: Roles) -> list[int]:
@@ -190,12 +197,23 @@ def _time_columns(header: Row, names: _Names, below: Sequence[Row]) -> tuple[int
     found = _first_matching(with_digits, [*_NAMES["time"], "t"]) or _first_matching(
         names, _NAMES["time"]
     )
-    found = _shallowest(header, found)
+    found, parts = _shallowest(header, found), _parts_of_a_time(names)
+    # An hour alone may have its minute in a column of another name.
+    has_minute = len(parts) > 4 or is_split_time(parts[2:], below)
+    if has_minute and is_split_time(parts, below) and with_digits.keys() & found <= set(parts):
+        return parts
     # Deep inside a LoRaWAN message, `timestamp` is a gateway's counter.
     arrivals = _shallowest(header, _first_matching(names, _NAMES["received"]))
     if found and arrivals and _depth(header[found[0]]) > _depth(header[arrivals[0]]) + 1:
         return arrivals
     return _one_time(header, found, below) if len(found) > 1 else found
+
+
+def _parts_of_a_time(names: _Names) -> tuple[int, ...]:
+    """From the year down, as far as they go. Beside 'Max', 'Min' is no minute."""
+    names = {i: name for i, name in names.items() if name != "min" or "max" not in names.values()}
+    found = (_first_matching(names, [part]) for part in _PARTS_OF_A_TIME)
+    return tuple(indexes[0] for indexes in takewhile(lambda each: len(each) == 1, found))
 
 
 def _could_be_time(cell: str) -> bool:

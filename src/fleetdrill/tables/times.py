@@ -1,6 +1,6 @@
 """Columns of times to seconds since 1970, in UTC wherever a zone is known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
@@ -100,6 +100,22 @@ def place_in_zone(
         earlier_s[second_pass] = later_s[second_pass]
     times.seconds[rows] = earlier_s
     return zone
+
+
+def place_in_own_zones(
+    times: Times, rows_in: Mapping[tzinfo, Indexes], refuse: Refuse, series: Indexes | None
+) -> tzinfo:
+    """Like `place_in_zone`, with the rows of each zone. The zone of several is UTC."""
+
+    def place(zone: tzinfo, rows: Indexes) -> None:
+        part = Times(times.seconds[rows], times.is_wall[rows])
+        own = None if series is None else series[rows]
+        place_in_zone(part, zone, lambda row, reason: refuse(rows[row], reason), own)
+        times.seconds[rows] = part.seconds
+
+    for zone, rows in rows_in.items():
+        place(zone, rows)
+    return next(iter(rows_in)) if len(rows_in) == 1 else UTC
 
 
 def typed_time(text: str, options: TableOptions) -> tuple[float, bool]:

@@ -21,6 +21,7 @@ _STATES_ZONE = re.compile(
     r"|\btime(stamp)?s( are)?( shown| given)? in\b",
     re.IGNORECASE,
 )
+_PLACE = r"etc/gmt[+-]\d\d?|[a-z]+(/[a-z_-]+)+"
 _WALL_1970 = datetime(1970, 1, 1)
 
 
@@ -48,10 +49,17 @@ def parse_zone(text: str) -> tzinfo:
 def zone_in_name(column_name: str) -> tzinfo | None:
     """The zone that a name such as 'Date Time, GMT-05:00' or 'time_utc' states."""
     name = column_name.lower().replace("−", "-")
-    if (place := re.search(r"[a-z]+(/[a-z_-]+)+", name)) and place[0] in _zone_names():
+    if (place := re.search(_PLACE, name)) and place[0] in _zone_names():
         return parse_zone(place[0])
     stated = re.search(r"(?<![a-z])(utc|gmt)(?![a-z])( ?[+-] ?[\d:.]+)?|[+-]\d\d:\d\d", name)
     return parse_zone(stated[0].replace(" ", "").rstrip(".:")) if stated else None
+
+
+def zone_in_cell(text: str) -> tzinfo | None:
+    """'EST' is no zone, and nor is '-300', which may be minutes."""
+    cell = text.lower().replace("−", "-")
+    is_offset = re.fullmatch(OFFSET, cell) and not re.fullmatch(r"[+-]\d{1,3}", cell)
+    return parse_zone(cell) if is_offset or ("/" in cell and cell in _zone_names()) else None
 
 
 def zone_in_titles(lines: list[str]) -> tzinfo | None:
