@@ -14,7 +14,6 @@ from playwright.sync_api import sync_playwright
 
 from fleetdrill.checks.run_folder import RunFolder
 from fleetdrill.errors import BadInput
-from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.figures import show_metric
 from fleetdrill.reports.over_time import RunRecord, over_time_section
 from fleetdrill.reports.page import Banner, HtmlPage, Section, write_page
@@ -58,17 +57,15 @@ def main() -> None:
     given = parser.parse_args()
     if not (chromium := shutil.which("chromium")):
         parser.error("chromium is not on PATH")
-    sides = (RunFolder(given.old), "Old design", ORANGE), (RunFolder(given.new), "New design", BLUE)
+    sides = (RunFolder(given.old), "Old design"), (RunFolder(given.new), "New design")
     try:
-        runs = [
-            RunRecord(run.result(), run.details(), label, colour) for run, label, colour in sides
-        ]
+        old, new = (RunRecord(run.result(), run.details(), label) for run, label in sides)
     except BadInput as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 880, "height": 400}, device_scale_factor=1.5)
-        page.goto(write_page(picture_page(runs), Path(folder)).as_uri())
+        page.goto(write_page(picture_page([old.as_the_first_of_two(), new]), Path(folder)).as_uri())
         page.add_style_tag(content=STYLE)
         page.screenshot(path=given.picture, full_page=True)
 

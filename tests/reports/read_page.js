@@ -15,6 +15,7 @@
       legend: all(figure, "li").map((key) => key.innerText),
       y_ticks: all(figure, ".axis.left text").map((tick) => tick.textContent),
       lines: all(figure, ".lines path:not([stroke=none])").map(box),
+      widths: all(figure, ".lines path:not([stroke=none])").map((line) => line.getAttribute("stroke-width")),
       dots: all(figure, "circle").map(box),
       bands: all(figure, "svg .band").map(box),
     };

@@ -42,7 +42,7 @@ def test_terminal_and_page_show_both_runs(
     assert page["sections"]["The contract"]["rows"][-1][1] == "not in its contract"
     assert ["faults.0.lasts", "1h", "2h"] in page["sections"]["Settings that differ"]["rows"]
     for chart in page["sections"]["Over time"]["charts"]:
-        assert len(chart["lines"]) == 2
+        assert len(chart["lines"]) == len(set(chart["widths"])) == 2
         assert chart["legend"][-2:] == ["A: depot", f"B: {hostile}"]
         assert chart["legend"][0] == "outage in A: depot" or "recovery" in chart["caption"]
 

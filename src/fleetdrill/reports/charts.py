@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fleetdrill.reports.axes import Axis
 
 Floats = NDArray[np.float64]
+Style = Literal["line", "wide", "dashed", "dots", "large_dots"]
 
 BLUE, ORANGE, PURPLE, TEAL, PALE_BLUE = "#1763b8", "#d9620a", "#7d4fb3", "#0f8b8d", "#9cc3ee"
 GREEN, RED, AMBER, GREY, INK = "#18794e", "#c4242b", "#b97d00", "#7a8594", "#1b2430"
@@ -32,7 +33,7 @@ class Trace(NamedTuple):
     colour: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "wide", "dashed", "dots", "large_dots"] = "line"
+    style: Style = "line"
 
 
 class Band(NamedTuple):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from fleetdrill.checks.result import Outcome
 from fleetdrill.checks.verdict import Clause
-from fleetdrill.reports.charts import BLUE, ORANGE
 from fleetdrill.reports.clauses import (
     clause_cell,
     show_limit,
@@ -77,10 +76,8 @@ def write_comparison_report(
 ) -> Path:
     sides = comparison.runs
     labels = [side.label for side in sides]
-    runs = [
-        RunRecord(*each, label, colour)
-        for each, label, colour in zip(outcomes, labels, (ORANGE, BLUE), strict=True)
-    ]
+    first, second = (RunRecord(*each, label) for each, label in zip(outcomes, labels, strict=True))
+    runs = [first.as_the_first_of_two(), second]
     clauses = [
         [clause_cell(name), *map(_outcome_cell, pair)] for name, pair in comparison.clause_pairs()
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from fleetdrill.checks.result import Details, FaultSpan, Result, Timeline
 from fleetdrill.reports import charts
 from fleetdrill.reports.axes import Axis, duration_axis, number_axis
-from fleetdrill.reports.charts import Band, Chart, Floats, Trace, draw
+from fleetdrill.reports.charts import Band, Chart, Floats, Style, Trace, draw
 from fleetdrill.reports.page import Section
 from fleetdrill.units import parse_duration, show_duration
 
@@ -26,6 +26,14 @@ class RunRecord(NamedTuple):
     details: Details
     label: str = ""
     colour: str = charts.BLUE
+    style: Style = "line"
+
+    def as_the_first_of_two(self) -> "RunRecord":
+        """A wider line, so that two runs can be told apart in grey, and where they overlap."""
+        return self._replace(colour=charts.ORANGE, style="wide")
+
+    def trace(self, x: Floats, y: Floats) -> Trace:
+        return Trace(self.label, self.colour, x, y, self.style)
 
     @property
     def timeline(self) -> Timeline:
@@ -148,7 +156,7 @@ def _chart(series: _Series, view: _View, runs: Sequence[RunRecord], bands: list[
         at_s = at_s - origin_s
         shown = values[(at_s >= view.axis.low) & (at_s <= view.axis.high)]
         highest = np.fmax.reduce(shown, initial=highest)
-        traces.append(Trace(run.label, run.colour, at_s, values))
+        traces.append(run.trace(at_s, values))
     return draw(series.title, view.caption, view.axis, series.axis(float(highest)), traces, bands)
 
 

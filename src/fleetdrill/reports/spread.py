@@ -37,10 +37,10 @@ def _label(rule: Rule) -> str:
     return f"“{rule.promise}”"
 
 
-def _rising(label: str, colour: str, at_s: Floats, shares: Floats, axis: Axis) -> Trace:
+def _rising(run: RunRecord, at_s: Floats, shares: Floats, axis: Axis) -> Trace:
     """A line that steps up by a share at each of these moments, which are in order."""
     levels = np.r_[0, shares.cumsum()].repeat(2) * 100
-    return Trace(label, colour, np.r_[0, at_s.repeat(2), axis.high], levels)
+    return run.trace(np.r_[0, at_s.repeat(2), axis.high], levels)
 
 
 def _devices_chart(rule: Rule, waits: Sequence[tuple[RunRecord, Floats]]) -> Chart:
@@ -58,7 +58,7 @@ def _devices_chart(rule: Rule, waits: Sequence[tuple[RunRecord, Floats]]) -> Cha
     for run, waits_s in waits:
         done_s = waits_s[np.isfinite(waits_s)]
         shares = np.full(len(done_s), 1 / len(waits_s))
-        traces.append(_rising(run.label, run.colour, done_s, shares, axis))
+        traces.append(_rising(run, done_s, shares, axis))
     traces += [
         Trace(f"limit, {show_duration(at_s)}", INK, (at_s, at_s), (0, 100), "dashed")
         for at_s in sorted(limits_s)
@@ -86,7 +86,7 @@ def _drain_charts(runs: Sequence[RunRecord]) -> list[Chart]:
     for run, at_s, shares in drains:
         unseen = "" if run.result.saw_its_store else "as sent; the store was not seen"
         label = ", ".join(filter(None, (run.label, unseen)))
-        traces.append(_rising(label, run.colour, at_s, shares, axis))
+        traces.append(_rising(run._replace(label=label), at_s, shares, axis))
     caption = "Share of the outage's readings, by time since the return"
     return [draw("The backlog arrives", caption, axis, _SHARE_AXIS, traces)]
 
