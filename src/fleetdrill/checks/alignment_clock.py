@@ -34,11 +34,7 @@ class _Clock(NamedTuple):
 def follow_clock(slots: Slots) -> Floats:
     """For each true reading, the time that its row states, or would state."""
     # A crowd of rows was stamped as it arrived, and shows no clock.
-    times_s = slots.rows.times_s
-    near = times_s.searchsorted(times_s + slots.half_s) - times_s.searchsorted(
-        times_s - slots.half_s
-    )
-    if not (is_sparse := near <= len(slots.boots) + _LEAST).any():
+    if not (is_sparse := slots.rows_near(slots.half_s) <= len(slots.boots) + _LEAST).any():
         return slots.true.times_s
     rows = Side._make(None if column is None else column[is_sparse] for column in slots.rows)
     follower = _Follower(slots._replace(rows=rows))

@@ -47,6 +47,11 @@ class Slots(NamedTuple):
             is_same &= self.true.samples[readings] == self.rows.samples[rows]
         return is_same
 
+    def rows_near(self, within_s: float) -> Indices:
+        """For each row, how many lie this close to it in time, itself included."""
+        times_s = self.rows.times_s
+        return times_s.searchsorted(times_s + within_s) - times_s.searchsorted(times_s - within_s)
+
     def look_up(
         self, readings: Indices, expected_s: Floats, is_usable: Flags
     ) -> tuple[Indices, Flags]:

@@ -31,10 +31,8 @@ def place_strays(
     copies = _in_slots(slots, expected_s, strays, (~is_free).nonzero()[0])
     is_copy = slots.agree(copies[1], copies[0])
     copies = copies[0][is_copy], copies[1][is_copy]
-    times_s, values, samples = slots.rows
-    near_s = min(_BATCH_WITHIN_S, slots.half_s / 2)
-    near = times_s.searchsorted(times_s + near_s) - times_s.searchsorted(times_s - near_s)
-    in_batch = near >= _BATCH_ROWS
+    _, values, samples = slots.rows
+    in_batch = slots.rows_near(min(_BATCH_WITHIN_S, slots.half_s / 2)) >= _BATCH_ROWS
     is_settled = is_later & ~in_batch | np.isnan(values)
     is_settled |= _are_twins(slots, reading_of) & ~(in_batch & (samples is None))
     strays = strays[~is_settled[strays]]

@@ -20,7 +20,7 @@ from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.firmware_sim.hardware.firmware import Firmware
 from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES, NorFlash
 from fleetdrill.firmware_sim.hardware.sampler import NEVER
-from fleetdrill.firmware_sim.hardware.signals import counts_in_range
+from fleetdrill.firmware_sim.hardware.signals import thresholds_of
 from fleetdrill.wire.channels import are_named
 from fleetdrill.wire.messages import (
     Ack,
@@ -88,7 +88,7 @@ class DefaultFirmware(Firmware):
         memory = NorFlash(board.flash.sectors * SECTOR_BYTES) if in_ram else board.flash
         self.log = BlockLog(memory, board.rng, config.when_full == "drop_newest", self.sealer.mount)
         self._ring_end_at_boot = self.log.ring.end
-        board.set_thresholds(*zip(*map(counts_in_range, board.channels), strict=True))
+        board.set_thresholds(thresholds_of(board.channels))
         board.sleep_until(NEVER)
         board.call_later(DAY_S, self._every_day)
         self._plan_dial()

@@ -7,7 +7,6 @@ import struct
 from array import array
 from bisect import bisect, bisect_left
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby, islice
 
 import numpy as np
@@ -17,21 +16,15 @@ from fleetdrill.firmware_sim.default.config import FirmwareConfig, first_block_s
 from fleetdrill.firmware_sim.default.encodings import Origin, encoding_for
 from fleetdrill.firmware_sim.default.timekeeper import Timekeeper
 from fleetdrill.firmware_sim.hardware.board import Board
-from fleetdrill.firmware_sim.hardware.signals import counts_in_range
+from fleetdrill.firmware_sim.hardware.signals import thresholds_of
 from fleetdrill.wire.blocks import MAX_ANCHORS, Block, decode_block
-from fleetdrill.wire.channels import FAILED_COUNT, Channel
+from fleetdrill.wire.channels import FAILED_COUNT
 from fleetdrill.wire.excursions import apart_from_s
 from fleetdrill.wire.messages import Anchor
 from fleetdrill.wire.packing import Counts
 
 _ALARM_STAMPS = struct.Struct("<IQQ")
 _BLOCKS_AT_ONCE = 64
-
-
-@cache
-def _ranges_of(channels: tuple[Channel, ...]) -> tuple[Counts, Counts]:
-    lowest, highest = np.array([counts_in_range(channel) for channel in channels], np.int16).T
-    return lowest, highest
 
 
 class Sealer:
@@ -102,7 +95,7 @@ class Sealer:
 
     def _follow_excursions(self, counts: Counts) -> Sequence[int]:
         """The new samples that are out of range."""
-        low, high = _ranges_of(self._board.channels)
+        low, high = thresholds_of(self._board.channels)
         has_failed = counts == FAILED_COUNT
         self._has_failure |= bool(has_failed.any())
         outside = ((counts < low) | (counts > high)) & ~has_failed

@@ -1,7 +1,7 @@
 """What one boot of a firmware can reach. Times ending in `_s` are the loop's true seconds."""
 
 from asyncio import AbstractEventLoop, TimerHandle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import ceil, inf
 from random import Random
 from typing import Any
@@ -16,6 +16,7 @@ from fleetdrill.firmware_sim.hardware.modem import Modem
 from fleetdrill.firmware_sim.hardware.runs import Runs
 from fleetdrill.firmware_sim.hardware.sampler import NEVER, Sampler
 from fleetdrill.wire.channels import Channel
+from fleetdrill.wire.packing import Counts
 
 LONGEST_RUN_SAMPLES = 2**15
 _NO_FIRMWARE = Firmware()
@@ -69,9 +70,9 @@ class Board:
     def call_later(self, delay_s: float, callback: Callable[[], object]) -> TimerHandle:
         return self._loop.call_at(self.now_s() + delay_s, self.handle, callback)
 
-    def set_thresholds(self, lowest: Sequence[int], highest: Sequence[int]) -> None:
+    def set_thresholds(self, thresholds: Counts) -> None:
         """A count outside these is an alert, which wakes a connected device at once."""
-        self._sampler.set_thresholds(np.array((lowest, highest), np.int16))
+        self._sampler.set_thresholds(thresholds)
 
     def sleep_until(self, sample: int, steady_until: int = 0) -> None:
         """Promise to send nothing before that sample, and only live runs before `steady_until`.

@@ -105,6 +105,12 @@ def counts_in_range(channel: Channel) -> tuple[int, int]:
     return max(low, -MAX_COUNT), min(high, MAX_COUNT)
 
 
+@cache
+def thresholds_of(channels: tuple[Channel, ...]) -> Counts:
+    """A row of each channel's lowest count in range, and a row of its highest."""
+    return np.array([counts_in_range(channel) for channel in channels], np.int16).T.copy()
+
+
 class _Shape(NamedTuple):
     """Where the channels of one design stay, in counts."""
 
@@ -135,8 +141,8 @@ def _shape_of(channels: tuple[Channel, ...]) -> _Shape:
         if kind in ("door", "battery", "meter"):
             special.append((at, kind, least, most))
     noise = np.array(rooms, np.float32)[:, None] * _NOISE * _noise(len(channels))
-    limits = np.array([counts_in_range(channel) for channel in channels], np.float32)
-    return _Shape(middles, rooms, noise, limits.T[:, :, None] if is_narrow else None, special)
+    limits = thresholds_of(channels).astype(np.float32)
+    return _Shape(middles, rooms, noise, limits[:, :, None] if is_narrow else None, special)
 
 
 class Signals:
