@@ -78,6 +78,8 @@ ONE_SERIES = {
     "a place beside a name in UTC": "time_utc,tz,Temp\n" + lines("{t:%F %T},Asia/Tokyo,{v}"),
     "a column for each part": "Year,Month,Day,Hour,Minute,Second,Temp\n"
     + lines("{t.year},{t.month},{t.day},{t.hour},{t.minute},0,{v}"),
+    "parts with a point": "Year,Month,Day,Hour,Minute,Temp\n"
+    + lines("{t.year}.0,{t.month}.0,{t.day}.0,{t.hour}.0,{t.minute}.0,{v}"),
     "parts in another order": "Temp,Hour,Min,Day,Month,Year\n" + lines("{v},{t:%H,%M,%d,%b,%Y}"),
     "a date in parts": "Year,Month,Day,Time,Temp\n" + lines("{t:%Y,%m,%d,%H:%M},{v}") + "End\n",
     "parts beside a whole time": "Year,Month,Day,Hour,Timestamp,Temp\n"

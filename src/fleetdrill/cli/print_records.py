@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fleetdrill.cli.terminal import console, plain_table, print_lines
 from fleetdrill.exports.records.result import Day, Figures, Record, RecordsResult
-from fleetdrill.units import show_duration
+from fleetdrill.units import counted, show_duration
 from fleetdrill.wire.channels import CELSIUS
 
 _MOST_SERIES_IN_FULL = 12
@@ -43,11 +43,11 @@ def _print_fleet(result: RecordsResult) -> None:
 
 
 def _print_series(record: Record) -> None:
-    facts = [f"{record.readings:,} readings"]
+    facts = [counted(record.readings, "reading")]
     if record.min is not None and record.max is not None:
         facts.append(f"{record.min:.10g} to {record.shown(record.max)}")
     if record.failed_samples:
-        facts.append(f"{record.failed_samples:,} samples with a failed probe")
+        facts.append(f"{counted(record.failed_samples, 'sample')} with a failed probe")
     print_lines("", f"{record.name}: {', '.join(facts)}; in range: {record.allowed}")
     if not record.days:
         return

@@ -46,7 +46,7 @@ _RESPELLINGS = [
     )
 ]
 # The cells of a year, a month, a day, an hour, and perhaps a minute and a second.
-_IN_PARTS = re.compile(r"(\d{4} \w+ \d\d?)((?: \d\d?){1,3}(?:\.\d+)?)")
+_IN_PARTS = re.compile(r"\d{4}(\.0)? [\w.]+( \d\d?(\.\d+)?){2,4}")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 Day = tuple[str, str, str, str]  # three fields as written, then what stood between them
@@ -69,9 +69,9 @@ def is_time_of_day(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def parse_stamp(text: str) -> Stamp | None:
     text = _tidy(text)
-    if parts := _IN_PARTS.fullmatch(text):
-        hours, minutes, seconds = (*parts[2].split(), "0", "0")[:3]
-        text = f"{parts[1]} {hours}:{minutes:0>2}:{float(seconds):09.6f}"
+    if _IN_PARTS.fullmatch(text):
+        parts = [part.removesuffix(".0") for part in f"{text} 0 0".split()]
+        text = f"{' '.join(parts[:4])}:{parts[4]:0>2}:{float(parts[5]):09.6f}"
     if (match := _STAMP.fullmatch(text)) is None:
         for pattern, replacement in _RESPELLINGS:
             text = pattern.sub(replacement, text)

@@ -165,15 +165,16 @@ def _candidates(sheet: Sheet, needs: Needs, options: TableOptions) -> Iterator[L
 
 def _headers(sheet: Sheet, options: TableOptions) -> Iterator[tuple[int, _Header]]:
     """Each row that might be the header, with its index."""
+    if options.header_line is not None:
+        if 0 <= (index := options.header_line - sheet.first_number) < len(sheet.head):
+            yield index, _with_units(sheet, index)
+        return
     shapes: Counter[str] = Counter()
     for index, row in enumerate(sheet.head):
         shapes[shape := _WORD_WITH_DIGITS.sub("0", "\n".join(row))] += 1
-        if options.header_line is not None:
-            if index + sheet.first_number == options.header_line:
-                yield index, _with_units(sheet, index)
-        elif shapes[shape] > _MOST_HEADERS_ALIKE:
+        if shapes[shape] > _MOST_HEADERS_ALIKE:
             continue
-        elif _could_be_header(row, options):
+        if _could_be_header(row, options):
             if not _is_followed_by_header(sheet, index, options):
                 yield index, _with_units(sheet, index)
         elif index == 0 and any(

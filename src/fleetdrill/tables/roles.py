@@ -67,7 +67,7 @@ _NOT_TEMPERATURE = (
     r".*\b(dew|dewpt|dewpoint|dp|dpt|td|taupunkt|alarms?|limits?|threshold|set ?point"
     r"|mkt|(heat|stress) index|wet ?bulb|chill|units?|id|status|offset|battery)\b.*"
 )
-_YEAR = re.compile(r" *\d{4} *")
+_YEAR = re.compile(r" *\d{4}(\.0)? *")
 _PATH = re.compile(r"[\w$@-]+(\.[\w$@-]+)*\.[a-zA-Z_$@][\w$@-]*")
 
 Roles = dict[str, tuple[int, ...]]
