@@ -175,6 +175,14 @@ def test_no_random_design_passes_falsely(tmp_path):
     assert outcomes == {"rightly passed", "rightly failed"}
 
 
+def test_a_small_fleet_whose_drain_depends_on_chance_is_not_passed_on_one_lucky_timing(tmp_path):
+    """Three devices, whose trial takes 97% of the limit."""
+    assert VOUCHING["compare"](391, tmp_path, chances=0)[0] == "rightly failed"
+    replays = [trial for trial in VOUCHING["drill"](391, tmp_path).trials if trial.devices == 3]
+    drains_s = [c.measured for t in replays for c in t.clauses if c.name == "history_within"]
+    assert len(set(drains_s)) == len(drains_s) > 1
+
+
 def test_a_changing_tempo_does_not_put_a_fleet_in_step():
     """The backend has 1.42 messages a second to spare, for 12 h of blocks from 58 devices."""
     fleet, backend = {"sample_every": "30s", "link": "lte-m"}, {"messages_per_s": 3.387}
@@ -187,6 +195,7 @@ def test_a_changing_tempo_does_not_put_a_fleet_in_step():
     [
         ([70, 72, 71, 75], True, ["pass"] * 4),
         ([70, 90, 71, 75], True, ["pass", "inconclusive", "pass", "pass"]),
+        ([96, 96, 96, 96], True, ["inconclusive", "pass", "pass", "pass"]),
         ([70, 110], True, ["pass", "fail"]),
         ([40], True, ["pass"]),
         ([90], False, ["pass"]),

@@ -27,6 +27,8 @@ _QUICK_WORK, _MOST_WORK = 400_000, 5_000_000
 _SHORTER_BY = 8
 # How often a drain that depends on chance is played again: a small one, and a large one.
 _REPLAYS, _FEWEST_REPLAYS = 3, 1
+# A few seeds can agree, and miss a rare drain that is slower by this share of the limit.
+_UNSEEN_SHARE = 0.05
 # The clauses that a shared backend bears on.
 _SHARED = {
     name
@@ -98,7 +100,7 @@ def with_spread(figures: Sequence[float]) -> float:
 def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) -> list[TrialResult]:
     """A tempo that hunts up and down can leave the backend idle for up to half the time.
 
-    How long it does is chance, so the limit must have as much to spare as the seeds differ.
+    How long it does is chance, so the limit must have more to spare than the seeds differ.
     """
 
     def share_of(result: TrialResult) -> float:
@@ -110,8 +112,8 @@ def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) ->
         while len(results) <= replays and not _has_failed(results):
             results.append(trial.play(sizes, replay=len(results)).result)
     shares = [share_of(result) for result in results]
-    if len(results) > 1 and not _has_failed(results) and with_spread(shares) > 1:
-        why = "it varies between seeds by more than it has to spare, because the tempo hunts"
+    if len(results) > 1 and not _has_failed(results) and with_spread(shares) + _UNSEEN_SHARE > 1:
+        why = "the tempo hunts, so another outage may take longer by more than it has to spare"
         _doubted(results[shares.index(max(shares))], ["history_within"], why)
     return results
 

@@ -49,10 +49,12 @@ class FullTerm:
         self._parts = replace(player.parts, replays=replays)
 
     def play(self, sizes: Sequence[int], replay: int = 0) -> Played:
-        """So many devices of each group. Each replay has a seed of its own."""
+        """So many devices of each group. Each replay has a seed of its own, and ordinary luck."""
         player, worlds = self._player, []
         cast = [self._cast(group, size) for group, size in zip(self._groups, sizes, strict=True)]
         trial, plan = player.shared(cast, seed=player.scenario.seed + replay)
+        if replay:
+            plan.unlucky.clear()  # the worst luck is the same on every seed
         share = Share.of(player.scenario, trial)
 
         def prepare(world: World) -> None:
