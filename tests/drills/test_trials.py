@@ -1,6 +1,7 @@
 """A short drill vouches for the whole contract, and fails no sound fleet."""
 
 import runpy
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.trials import confirming
 from fleetdrill.drills.trials.full_term import Played
+from fleetdrill.drills.world.designs import default_firmware
 
 DARK = fault("outage", lasts="3h")
 # Few live messages, to keep these quick.
@@ -183,6 +185,31 @@ def test_a_small_fleet_whose_drain_depends_on_chance_is_not_passed_on_one_lucky_
     assert len(set(drains_s)) == len(drains_s) > 1
 
 
+def test_a_drain_on_a_lagging_backend_depends_on_chance_even_with_no_tempo():
+    groups = [{"name": "quick", "devices": 4, "firmware": {"in_flight": 16}}]
+    tables = {"backend": {"tempo": "off", "messages_per_s": 0.3}, "groups": groups}
+    played = vouched(fleet=SLOW, sla={"no_loss_for": "12h", "history_within": "30m"}, **tables)
+    assert [trial.name for trial in played.trials].count("12 h trial") == 4
+
+
+@pytest.mark.parametrize(("wait_s", "failed"), [(1100, set()), (1400, {"history_within"})])
+def test_a_pace_of_the_users_own_is_tried_on_many_devices(wait_s, failed):
+    """A few devices wait, and none of them is among the first trial's. Sending takes 8 min."""
+
+    def policy(backlog):
+        return 10 if backlog.sent else wait_s * (backlog.fraction < 0.08)
+
+    played = vouched(
+        fault("outage", lasts="10m"),
+        devices=40,
+        fleet=SLOW,
+        sla={"no_loss_for": "12h", "history_within": "30m"},
+        firmware_of=partial(default_firmware, policy=policy),
+    )
+    assert played.failed == failed
+    assert "fail" not in {c.verdict for c in played.trials[0].clauses}
+
+
 def test_a_changing_tempo_does_not_put_a_fleet_in_step():
     """The backend has 1.42 messages a second to spare, for 12 h of blocks from 58 devices."""
     fleet, backend = {"sample_every": "30s", "link": "lte-m"}, {"messages_per_s": 3.387}
@@ -191,7 +218,7 @@ def test_a_changing_tempo_does_not_put_a_fleet_in_step():
 
 
 @pytest.mark.parametrize(
-    ("drains_s", "was_slowed", "verdicts"),
+    ("drains_s", "was_congested", "verdicts"),
     [
         ([70, 72, 71, 75], True, ["pass"] * 4),
         ([70, 90, 71, 75], True, ["pass", "inconclusive", "pass", "pass"]),
@@ -201,13 +228,13 @@ def test_a_changing_tempo_does_not_put_a_fleet_in_step():
         ([90], False, ["pass"]),
     ],
 )
-def test_a_drain_that_depends_on_chance_is_replayed(drains_s, was_slowed, verdicts):
+def test_a_drain_that_depends_on_chance_is_replayed(drains_s, was_congested, verdicts):
     def play(_sizes, replay):
         verdict = "pass" if drains_s[replay] <= 100 else "fail"
         clause = Clause(
             name="history_within", verdict=verdict, limit=100, measured=drains_s[replay]
         )
-        return Played(TrialResult("trial", 4, [clause], {}), False, was_slowed)
+        return Played(TrialResult("trial", 4, [clause], {}), False, was_congested)
 
     results = confirming._replayed(SimpleNamespace(play=play), [4], play([4], 0), replays=3)
     assert [result.clauses[0].verdict for result in results] == verdicts

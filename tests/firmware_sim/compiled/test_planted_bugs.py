@@ -37,6 +37,11 @@ STARTER_BUGS = {
         ("    while (next % SLOTS_A_SECTOR && !is_blank(next)) next++;\n", ""),
     ),
     "no CRC check": ("no_loss", "", (" && slot->crc == crc_of(slot)", "")),
+    "a fixed wait between dials that leaves no time to connect": (
+        "live_within",
+        "reconnect trial",
+        ("fd_random() % REDIAL_WITHIN_MS", "57000"),
+    ),
     "history before live data": (
         "live_within",
         "",

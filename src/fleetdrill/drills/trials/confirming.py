@@ -13,6 +13,7 @@ from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm, Played
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
 from fleetdrill.drills.trials.storm import refused_for_s
+from fleetdrill.drills.world.designs import has_our_pace
 from fleetdrill.drills.world.traffic import Traffic
 
 # For a contract with no term.
@@ -29,6 +30,8 @@ _SHORTER_BY = 8
 _REPLAYS, _FEWEST_REPLAYS = 3, 1
 # A few seeds can agree, and miss a rare drain that is slower by this share of the limit.
 _UNSEEN_SHARE = 0.05
+# A user's own pace gets so many devices, unless a few took less than this share of the limit.
+_MANY, _FAR_FROM_LATE = 64, 0.25
 # The clauses that a shared backend bears on.
 _SHARED = {
     name
@@ -58,6 +61,18 @@ def play_full_term(player: TrialPlayer) -> list[TrialResult]:
         if _has_failed(played):
             break
     return played
+
+
+def play_own_pace(player: TrialPlayer, earlier: Sequence[TrialResult]) -> list[TrialResult]:
+    """Which device waits longest under a pace of the user's own is unknown, so many are tried."""
+    scenario = player.scenario
+    is_in_doubt = max(map(_drain_share, earlier)) >= _FAR_FROM_LATE and not _has_failed(earlier)
+    if not is_in_doubt or has_our_pace(player.parts.firmware_of, scenario):
+        return []
+    term_s = scenario.sla.no_loss_for or _SHORTEST_DARK_S
+    affordable = int(FULL_TERM_DEVICES * _MOST_WORK / _work(scenario, _sizes(scenario, 0), term_s))
+    trial = FullTerm(player, term_s, refused_for_s(scenario))
+    return [trial.play_many(max(FULL_TERM_DEVICES, min(_MANY, affordable)))]
 
 
 def _confirmed(
@@ -98,22 +113,17 @@ def with_spread(figures: Sequence[float]) -> float:
 
 
 def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) -> list[TrialResult]:
-    """A tempo that hunts up and down can leave the backend idle for up to half the time.
+    """A tempo that hunts, or acks that time out, can leave the backend idle half of the time.
 
-    How long it does is chance, so the limit must have more to spare than the seeds differ.
+    How long they do is chance, so the limit must have more to spare than the seeds differ.
     """
-
-    def share_of(result: TrialResult) -> float:
-        drains = (clause for clause in result.clauses if clause.name == "history_within")
-        return max(map(_share_of_limit, drains), default=0.0)
-
     results = [first.result]
-    if first.was_slowed and share_of(first.result) >= 0.5:
+    if first.was_congested and _drain_share(first.result) >= 0.5:
         while len(results) <= replays and not _has_failed(results):
             results.append(trial.play(sizes, replay=len(results)).result)
-    shares = [share_of(result) for result in results]
+    shares = list(map(_drain_share, results))
     if len(results) > 1 and not _has_failed(results) and with_spread(shares) + _UNSEEN_SHARE > 1:
-        why = "the tempo hunts, so another outage may take longer by more than it has to spare"
+        why = "a congested drain varies by chance, and another could take longer than the limit"
         _doubted(results[shares.index(max(shares))], ["history_within"], why)
     return results
 
@@ -158,6 +168,11 @@ def _share_of_limit(clause: Clause) -> float:
     if clause.measured is None:
         return OVERTIME
     return clause.measured / clause.limit if clause.limit else 0.0
+
+
+def _drain_share(result: TrialResult) -> float:
+    drains = (clause for clause in result.clauses if clause.name == "history_within")
+    return max(map(_share_of_limit, drains), default=0.0)
 
 
 def _every_clause(result: TrialResult) -> Iterator[Clause]:

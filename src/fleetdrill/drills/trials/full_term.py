@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetdrill.backend.tempo import BUSY_ABOVE_S
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.result import TrialResult
 from fleetdrill.drills.scenario.plan import Plan, members
@@ -26,8 +27,8 @@ class Played(NamedTuple):
     result: TrialResult
     # Whether having only a share of the backend held its devices up.
     was_held_up: bool
-    # Whether the backend lagged so far that it lowered the tempo.
-    was_slowed: bool
+    # Whether the backend lagged or the cloud threw messages away, so that timers set the pace.
+    was_congested: bool
 
 
 class FullTerm:
@@ -62,8 +63,15 @@ class FullTerm:
             self._worsen_first_devices(world)
 
         result = self._judged(trial, plan, Setup(capacity=share, prepare=prepare))
-        tempos = {rate for _, rate in worlds[0].observer.tempos}
-        return Played(result, share.was_binding, len(tempos) > 1)
+        has_lagged = any(lag_s > BUSY_ABOVE_S for _, lag_s in worlds[0].observer.lags_s)
+        has_dropped = trial.cloud.over_limit != "pause" and worlds[0].cloud.limited_messages > 0
+        return Played(result, share.was_binding, has_lagged or has_dropped)
+
+    def play_many(self, size: int) -> TrialResult:
+        """So many of each group, with ordinary luck, and a backend that holds none of them up."""
+        trial, plan = self._player.alone([self._cast(group, size) for group in self._groups])
+        plan.unlucky.clear()
+        return self._judged(trial, plan, Setup())
 
     def play_stand_ins(self) -> list[TrialResult]:
         """The power cuts for which a small group has no device. They take none of its backend."""

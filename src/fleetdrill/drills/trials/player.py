@@ -1,8 +1,9 @@
 """Playing one trial, and judging it on its own clauses."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 from fleetdrill.backend.urls import create_store
 from fleetdrill.checks.clauses import RULES, Figures
@@ -14,6 +15,7 @@ from fleetdrill.drills.judging.judge import DrillJudge
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import BackendTable, Group, Scenario
 from fleetdrill.drills.trials.cast import Cast, ids_for, staged
+from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
 from fleetdrill.drills.world.fleet import Parts
 from fleetdrill.drills.world.simulation import Setup, fleet_settings, simulate
 
@@ -34,8 +36,9 @@ class TrialPlayer:
     def alone(self, cast: Cast) -> tuple[Scenario, Plan]:
         """A trial that is not about load has a backend with room to spare."""
         backend, usual = self.scenario.backend, BackendTable()
+        times = ceil(max(len(own) for _, own in cast) / FULL_TERM_DEVICES)
         roomy = {
-            key: max(getattr(backend, key), getattr(usual, key))
+            key: times * max(getattr(backend, key), getattr(usual, key))
             for key in ("messages_per_s", "readings_per_s")
         }
         return self.shared(cast, backend=backend.model_copy(update=roomy))
@@ -55,6 +58,12 @@ class TrialPlayer:
         result = trial_result(name, judge, judge.groups, dict.fromkeys((*clauses, "no_crash")))
         self.parts.on_trial(result, world.devices)
         return result
+
+
+def has_failed_on(trials: Sequence[TrialResult], group: Group, name: str) -> bool:
+    """Whether the group broke that clause, or crashed."""
+    clauses = (clause for trial in trials for clause in trial.groups.get(group.name, ()))
+    return any(c.verdict == "fail" and c.name in (name, "no_crash") for c in clauses)
 
 
 def trial_result(

@@ -10,8 +10,9 @@ from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
-from fleetdrill.drills.trials.confirming import play_full_term
+from fleetdrill.drills.trials.confirming import play_full_term, play_own_pace
 from fleetdrill.drills.trials.player import TrialPlayer
+from fleetdrill.drills.trials.reconnect import play_reconnects
 from fleetdrill.drills.trials.second_lap import play_second_lap
 from fleetdrill.drills.world.simulation import Setup, World
 
@@ -31,7 +32,9 @@ class Trials(TrialPlayer):
         if sla.no_loss_for:
             script = partial(scripts.blackhole, sla.no_loss_for)
             played.append(self._play_alone("blackhole trial", 1, script, ["no_loss"]))
-        return played + play_second_lap(self, played)
+        for play_after in (play_reconnects, play_second_lap, play_own_pace):
+            played += play_after(self, played)
+        return played
 
     def _play_alone(
         self, name: str, devices: int, script: Script, clauses: Collection[str]

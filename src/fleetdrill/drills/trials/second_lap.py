@@ -8,7 +8,7 @@ from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.tables import DAY_S, Group
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.moments import Moments
-from fleetdrill.drills.trials.player import TrialPlayer
+from fleetdrill.drills.trials.player import TrialPlayer, has_failed_on
 from fleetdrill.drills.world.simulation import Setup, World
 from fleetdrill.firmware_sim.hardware.flash import BLANK, SECTOR_BYTES, NorFlash
 
@@ -23,9 +23,7 @@ def play_second_lap(player: TrialPlayer, earlier: Sequence[TrialResult]) -> list
     """A group that has already lost readings or crashed is spared it."""
     term_s, played = player.scenario.sla.no_loss_for, []
     for group in player.scenario.all_groups:
-        clauses = [clause for trial in earlier for clause in trial.groups.get(group.name, ())]
-        has_failed = any(c.verdict == "fail" and c.name in ("no_loss", "no_crash") for c in clauses)
-        if not (term_s and group.firmware.binary) or has_failed:
+        if not (term_s and group.firmware.binary) or has_failed_on(earlier, group, "no_loss"):
             continue
         lap_s, online_s = _pace(player, group, term_s)
         if lap_s <= _LONGEST_LAP_S:

@@ -82,6 +82,13 @@ class Designs:
         )
 
 
+def has_our_pace(firmware_of: FirmwareOf, scenario: Scenario) -> bool:
+    """Whether every device times its drain by the protocol's jitter and tempo."""
+    if isinstance(firmware_of, Designs):
+        return not (firmware_of.policy or any(g.firmware.binary for g in scenario.all_groups))
+    return firmware_of is default_firmware
+
+
 def load_designs(scenario: Scenario, folder: Path, policy: DrainPolicy | None = None) -> Designs:
     compiled = [group for group in scenario.all_groups if group.firmware.binary]
     if sum(group.devices for group in compiled) > MAX_COMPILED_DEVICES:
