@@ -20,6 +20,17 @@ def _starter_with(*changes):
     )
 
 
+HOLDING_IN_RAM = r"""
+    static Slot held[65];
+    static int holding;
+    held[holding++] = newest;
+    fd_flash_program(address_of(next), "\xff", 1);
+    if (is_online || values[0] > 8 || holding == 65) {
+        for (int at = 0; at < holding; at++) store(held + at);
+        holding = 0;
+    }
+"""
+
 STARTER_BUGS = {
     "release on send": (
         "no_loss",
@@ -41,6 +52,11 @@ STARTER_BUGS = {
         "live_within",
         "reconnect trial",
         ("fd_random() % REDIAL_WITHIN_MS", "57000"),
+    ),
+    "16 minutes in RAM, behind a write for every sample": (
+        "power_cut_loss",
+        "power cut trial",
+        ("    store(&newest);\n", HOLDING_IN_RAM),
     ),
     "history before live data": (
         "live_within",
@@ -68,6 +84,11 @@ REFERENCE_BUGS = {
         "main.c",
         ("MIN(2 * backoff_ms, longest_backoff_ms)", "2 * backoff_ms"),
         "live_within",
+    ),
+    "live data every 75 s": (
+        "main.c",
+        ("newest.number + live_stride", "newest.number + 5"),
+        "missed_alarms",
     ),
     "a hang": (
         "drain.c",

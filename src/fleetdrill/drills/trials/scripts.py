@@ -16,14 +16,14 @@ from fleetdrill.wire.channels import MAX_COUNT
 from fleetdrill.wire.excursions import apart_from_s
 
 FULL_TERM_DEVICES = 4
-_POWER_CUT_S = 10.0
+POWER_CUT_S = 10.0
 # A quarter of an hour in 72.
 _LEAST_WARM_SHARE = 1 / 288
 _BLOCKS_IN_A_BACKLOG = 8
 _ONLINE_EXCURSIONS = 3
 
 
-def _excursion(group: Group, at_s: float, lasts_s: float) -> list[DeviceFault]:
+def excursion(group: Group, at_s: float, lasts_s: float) -> list[DeviceFault]:
     """A step past a limit of the first channel that has one; nothing if none has."""
     for probe, channel in enumerate(group.all_channels):
         low, high = counts_in_range(channel)
@@ -54,7 +54,7 @@ def _own_excursions(
         if isinstance(hit.fault, Excursion)
     ]
     lacking_s = dark.lasts * _LEAST_WARM_SHARE - sum(fault.lasts for fault in own)
-    return own + (_excursion(group, dark.at + dark.lasts / 2, lacking_s) if lacking_s > 0 else [])
+    return own + (excursion(group, dark.at + dark.lasts / 2, lacking_s) if lacking_s > 0 else [])
 
 
 def full_term(
@@ -71,7 +71,7 @@ def full_term(
     The cloud keeps the first one out for `refused_s` after the outage.
     """
     period_s, dark = Moments(group).period_s, Outage.model_construct(at=from_s, lasts=term_s)
-    cut_s = min(_POWER_CUT_S, term_s / 8)
+    cut_s = min(POWER_CUT_S, term_s / 8)
 
     def cut(after_s: float, during: str | None = None) -> PowerCut:
         return PowerCut.model_construct(at=from_s + after_s, lasts=cut_s, during=during)
@@ -80,7 +80,7 @@ def full_term(
     early_s = min(2 * period_s + 1, term_s / 4)
     particular: list[list[DeviceFault]] = [
         _own_excursions(scenario, plan, group, dark),
-        [cut(early_s), *_excursion(group, from_s, min(period_s, early_s))],
+        [cut(early_s), *excursion(group, from_s, min(period_s, early_s))],
         [cut(term_s - 2 * cut_s)],
         [cut(term_s / 2, "write")],
     ]
@@ -113,17 +113,17 @@ def excursions(contract: Contract, group: Group, ids: Sequence[str]) -> list[Mem
     for turn in range(_ONLINE_EXCURSIONS):
         first = earliest + turn * (gap + stride)
         first += (live + 1 + turn * stride // _ONLINE_EXCURSIONS - counts_after - first) % stride
-        warm += _excursion(
+        warm += excursion(
             group, moments.of_sample_s(first) - period_s / 2, lasts_s + stride * period_s
         )
     dark = Outage.model_construct(at=moments.settled_s, lasts=dark_s)
-    still_warm = _excursion(group, dark.at + period_s, dark_s + within_s + stride * period_s)
+    still_warm = excursion(group, dark.at + period_s, dark_s + within_s + stride * period_s)
     # Stale by more than any backend can mistake.
     stale_s = contract.fresh_within + 2 * group.link.round_trip + 1
     starts_s = moments.worst_start_s(0.0, dark.over_at_s, stale_s) % period_s
     return [
         Member(at_the_return, [dark, *still_warm], starts_s=starts_s),
-        Member(in_the_dark, [dark, *_excursion(group, moments.settled_s + period_s, lasts_s)]),
+        Member(in_the_dark, [dark, *excursion(group, moments.settled_s + period_s, lasts_s)]),
         Member(online, warm),
     ]
 
