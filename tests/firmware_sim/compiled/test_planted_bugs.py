@@ -115,3 +115,17 @@ def test_a_drill_on_the_recorder_catches(bug):
 def test_a_drill_on_our_backend_catches(bug):
     file, change, name = REFERENCE_BUGS[bug]
     assert name in Played(source_of(reference(file, change), OUTAGE, **CONTRACT), True).failed
+
+
+@pytest.mark.parametrize("every_ms", ["14400000", "4000000000u"], ids=["4 h", "on connecting"])
+def test_an_outage_that_begins_long_after_a_sync_adds_to_its_drift(every_ms):
+    """At 1,000 ppm, 12 dark hours alone come to 43 s."""
+    binary = starter(("SYNC_EVERY_MS 3600000", f"SYNC_EVERY_MS {every_ms}"))
+    off = dict.fromkeys(("sla__live_within", "sla__power_cut_loss"), "off")
+    settings = {"fleet__drift_ppm": 1000, "sla__time_error": "50s", "fleet__sample_every": "1m"}
+    source = starter_source(binary, firmware__flash_size="64KiB", **CONTRACT, **off, **settings)
+    played = Played(source, True)
+    assert (played.failed, played.clauses["timestamps"].tested_by) == (
+        {"timestamps"},
+        "clock trial",
+    )

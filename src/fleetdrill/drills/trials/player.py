@@ -1,6 +1,6 @@
 """Playing one trial, and judging it on its own clauses."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from math import ceil
@@ -12,12 +12,14 @@ from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.judging.evidence import has_arrived
 from fleetdrill.drills.judging.judge import DrillJudge
+from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.plan import Plan
 from fleetdrill.drills.scenario.tables import BackendTable, Group, Scenario
-from fleetdrill.drills.trials.cast import Cast, ids_for, staged
+from fleetdrill.drills.trials.cast import Cast, Member, ids_for, staged
+from fleetdrill.drills.trials.moments import Moments
 from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
 from fleetdrill.drills.world.fleet import Parts
-from fleetdrill.drills.world.simulation import Setup, fleet_settings, simulate
+from fleetdrill.drills.world.simulation import Setup, World, fleet_settings, simulate
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,22 @@ class TrialPlayer:
         result = trial_result(name, judge, judge.groups, dict.fromkeys((*clauses, "no_crash")))
         self.parts.on_trial(result, world.devices)
         return result
+
+    def one_device(
+        self,
+        name: str,
+        group: Group,
+        starts_s: Sequence[float],
+        dark_s: float,
+        clause: str,
+        prepare: Callable[[World], object] | None = None,
+    ) -> TrialResult:
+        """It goes dark at each of these times, which count from when its connection is steady."""
+        from_s = Moments(group).settled_s
+        outages = [Outage.model_construct(at=from_s + at_s, lasts=dark_s) for at_s in starts_s]
+        trial, plan = self.alone([(group, [Member(self.ids(group, 1)[0], outages)])])
+        setup = Setup(parts=self.parts, plan=plan, prepare=prepare)
+        return self.judged(name, trial, setup, [clause])
 
 
 def has_failed_on(trials: Sequence[TrialResult], group: Group, name: str) -> bool:

@@ -11,6 +11,7 @@ from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.confirming import play_full_term, play_own_pace
+from fleetdrill.drills.trials.old_sync import play_old_sync
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.second_lap import play_second_lap
 from fleetdrill.drills.trials.unknown_timers import play_unknown_timers
@@ -32,7 +33,7 @@ class Trials(TrialPlayer):
         if sla.no_loss_for:
             script = partial(scripts.blackhole, sla.no_loss_for)
             played.append(self._play_alone("blackhole trial", 1, script, ["no_loss"]))
-        for play_after in (play_unknown_timers, play_second_lap, play_own_pace):
+        for play_after in (play_unknown_timers, play_old_sync, play_second_lap, play_own_pace):
             played += play_after(self, played)
         return played
 

@@ -1,15 +1,13 @@
 """For compiled firmware: outages until its flash has been filled once, and then one more."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import ceil
 
 from fleetdrill.checks.result import TrialResult
-from fleetdrill.drills.scenario.faults import Outage
 from fleetdrill.drills.scenario.tables import DAY_S, Group
-from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.moments import Moments
 from fleetdrill.drills.trials.player import TrialPlayer, has_failed_on
-from fleetdrill.drills.world.simulation import Setup, World
+from fleetdrill.drills.world.simulation import World
 from fleetdrill.firmware_sim.hardware.flash import BLANK, SECTOR_BYTES, NorFlash
 
 NAME = "second lap trial"
@@ -29,7 +27,7 @@ def play_second_lap(player: TrialPlayer, earlier: Sequence[TrialResult]) -> list
         if lap_s <= _LONGEST_LAP_S:
             outages = ceil(_SPARE_LAP * lap_s / (term_s + online_s)) + 1
             starts_s = [number * (term_s + online_s) for number in range(outages)]
-            played.append(_play(player, group, starts_s, term_s, "no_loss"))
+            played.append(player.one_device(NAME, group, starts_s, term_s, "no_loss"))
     return played
 
 
@@ -42,7 +40,7 @@ def _pace(player: TrialPlayer, group: Group, term_s: float) -> tuple[float, floa
         for at_s in (from_s, from_s + dark_s):
             world.loop.call_at(at_s, lambda: filled.append(_filled_bytes(device.settled_flash())))
 
-    trial = _play(player, group, [0.0], dark_s, "history_within", measure)
+    trial = player.one_device(NAME, group, [0.0], dark_s, "history_within", measure)
     lap_s = dark_s * group.firmware.flash_size / max(1e-9, filled[1] - filled[0])
     longest_s = player.scenario.longest_wait_s
     drained_s = next((c.measured for c in trial.clauses if c.name == "history_within"), None)
@@ -53,18 +51,3 @@ def _pace(player: TrialPlayer, group: Group, term_s: float) -> tuple[float, floa
 
 def _filled_bytes(flash: NorFlash) -> int:
     return sum(len(flash.read(at, 0, SECTOR_BYTES).rstrip(BLANK)) for at in flash.used_sectors())
-
-
-def _play(
-    player: TrialPlayer,
-    group: Group,
-    starts_s: Sequence[float],
-    dark_s: float,
-    clause: str,
-    prepare: Callable[[World], object] | None = None,
-) -> TrialResult:
-    from_s = Moments(group).settled_s
-    outages = [Outage.model_construct(at=from_s + at_s, lasts=dark_s) for at_s in starts_s]
-    trial, plan = player.alone([(group, [Member(player.ids(group, 1)[0], outages)])])
-    setup = Setup(parts=player.parts, plan=plan, prepare=prepare)
-    return player.judged(NAME, trial, setup, [clause])

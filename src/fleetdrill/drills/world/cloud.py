@@ -139,6 +139,7 @@ class Line:
         "cloud",
         "received_bytes",
         "sent_bytes",
+        "synced_s",
         "time_offsets_s",
     )
 
@@ -149,6 +150,7 @@ class Line:
         self._stream_per_s = 0.0, 0.0
         # How wrong each fault now in force makes the time server.
         self.time_offsets_s: tuple[float, ...] = ()
+        self.synced_s = 0.0
 
     @property
     def data_bytes(self) -> int:
@@ -156,6 +158,7 @@ class Line:
 
     def utc_s(self) -> float:
         self.sent_bytes += 2 * MESSAGE_OVERHEAD_BYTES
+        self.synced_s = self.cloud.loop.time()
         return self.cloud.utc_s() + sum(self.time_offsets_s[-1:])
 
     def carry_stream(self, messages_per_s: float, readings_per_s: float) -> None:
