@@ -186,10 +186,15 @@ def test_a_small_fleet_whose_drain_depends_on_chance_is_not_passed_on_one_lucky_
 
 
 def test_a_drain_on_a_lagging_backend_depends_on_chance_even_with_no_tempo():
-    groups = [{"name": "quick", "devices": 4, "firmware": {"in_flight": 16}}]
-    tables = {"backend": {"tempo": "off", "messages_per_s": 0.3}, "groups": groups}
-    played = vouched(fleet=SLOW, sla={"no_loss_for": "12h", "history_within": "30m"}, **tables)
-    assert [trial.name for trial in played.trials].count("12 h trial") == 4
+    played = vouched(
+        devices=4,
+        fleet=SLOW,
+        firmware={"in_flight": 16},
+        backend={"tempo": "off", "messages_per_s": 0.3},
+        sla={"no_loss_for": "12h", "history_within": "50m"},
+    )
+    drains_s = {c.measured for t in played.trials for c in t.clauses if c.name == "history_within"}
+    assert len(drains_s) == 4
 
 
 @pytest.mark.parametrize(("wait_s", "failed"), [(1100, set()), (1400, {"history_within"})])
@@ -236,5 +241,6 @@ def test_a_drain_that_depends_on_chance_is_replayed(drains_s, was_congested, ver
         )
         return Played(TrialResult("trial", 4, [clause], {}), False, was_congested)
 
-    results = confirming._replayed(SimpleNamespace(play=play), [4], play([4], 0), replays=3)
+    trial = SimpleNamespace(play=play, queues_live_data=False)
+    results = confirming._replayed(trial, [4], play([4], 0), replays=3)
     assert [result.clauses[0].verdict for result in results] == verdicts

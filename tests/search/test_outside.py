@@ -6,6 +6,7 @@ import shlex
 import tomli_w
 from searching import SMALL, session_of, small
 
+from fleetdrill.drills.drill import run_drill
 from fleetdrill.search.limits import find_limits
 from fleetdrill.search.tune import tune
 
@@ -26,11 +27,18 @@ def test_tune_plans_with_their_count_of_messages(tmp_path):
 
 
 def test_their_least_capacity_is_what_their_messages_need(tmp_path):
-    source = small(THEIRS | {"sla.peak_messages_per_s": "off"})
+    source = small(THEIRS | {"sla.peak_messages_per_s": "off", "sla.live_within": "off"})
     (limit,) = find_limits(session_of(source, tmp_path), {"capacity": "0.1..1"}, 0.3).limits
     # After two hours, 720 messages have an hour to arrive in.
     assert limit.fails_at < 0.35
     assert limit.holds_at > 0.2
+
+
+def test_the_first_device_back_can_hold_up_the_live_data_of_the_last():
+    """Their backend has one queue."""
+    slow = {"sla.peak_messages_per_s": "off", "backend.messages_per_s": 0.5}
+    failed = [c for c in run_drill(small(THEIRS | slow)).result.clauses if c.verdict == "fail"]
+    assert [(c.name, c.tested_by) for c in failed] == [("live_within", "2 h trial")]
 
 
 def test_calibrated_settings_can_be_pasted_and_an_idle_backend_is_refused(fleetdrill, tmp_path):

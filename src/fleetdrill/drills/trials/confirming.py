@@ -115,10 +115,11 @@ def with_spread(figures: Sequence[float]) -> float:
 def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) -> list[TrialResult]:
     """A tempo that hunts, or acks that time out, can leave the backend idle half of the time.
 
-    How long they do is chance, so the limit must have more to spare than the seeds differ.
+    How long they do is chance, so the limit must have more to spare than the seeds differ. So is
+    whether one device's backlog gets ahead of another's live data.
     """
     results = [first.result]
-    if first.was_congested and _drain_share(first.result) >= 0.5:
+    if first.was_congested and (trial.queues_live_data or _drain_share(first.result) >= 0.5):
         while len(results) <= replays and not _has_failed(results):
             results.append(trial.play(sizes, replay=len(results)).result)
     shares = list(map(_drain_share, results))

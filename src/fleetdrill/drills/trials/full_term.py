@@ -37,6 +37,8 @@ class FullTerm:
         self._player, self._term_s, self._refused_s = player, term_s, refused_s
         self._groups = player.scenario.all_groups
         self._from_s = max(Moments(group).departure_s for group in self._groups)
+        # Our backend takes live data on arrival. The recorder has one queue for all.
+        self.queues_live_data = player.parts.new_receiver is not None
         self._name = f"{show_duration(term_s)} trial"
         replays = {
             group.name: {
@@ -50,12 +52,13 @@ class FullTerm:
         self._parts = replace(player.parts, replays=replays)
 
     def play(self, sizes: Sequence[int], replay: int = 0) -> Played:
-        """So many devices of each group. Each replay has a seed of its own, and ordinary luck."""
+        """So many devices of each group. Each replay has a seed of its own."""
         player, worlds = self._player, []
         cast = [self._cast(group, size) for group, size in zip(self._groups, sizes, strict=True)]
         trial, plan = player.shared(cast, seed=player.scenario.seed + replay)
         if replay:
-            plan.unlucky.clear()  # the worst luck is the same on every seed
+            # The worst luck is the same on every seed, and lets no device in ahead of another.
+            plan.unlucky = {own[0] for own in members(trial).values() if len(own) > 1}
         share = Share.of(player.scenario, trial)
 
         def prepare(world: World) -> None:
