@@ -14,10 +14,17 @@ def test_the_loggers_pass_without_a_bug():
     assert _starter_with().result.verdict == "pass"
 
 
-def _starter_with(*changes):
+def _starter_with(*changes, **settings):
+    binary = starter(*changes)
     return Played(
-        starter_source(starter(*changes), firmware__flash_size="256KiB", **CONTRACT), True
+        starter_source(binary, firmware__flash_size="256KiB", **CONTRACT, **settings), True
     )
+
+
+def _without_other_trials_than_for(name):
+    """Each of these clauses has a trial of its own, on many devices."""
+    others = {"live_within", "power_cut_loss", "missed_alarms"} - {name}
+    return {f"sla__{other}": "off" for other in others}
 
 
 HOLDING_IN_RAM = r"""
@@ -106,7 +113,7 @@ REFERENCE_BUGS = {
 @pytest.mark.parametrize("bug", STARTER_BUGS)
 def test_a_drill_on_the_recorder_catches(bug):
     name, trial, *changes = STARTER_BUGS[bug]
-    played = _starter_with(*changes)
+    played = _starter_with(*changes, **_without_other_trials_than_for(name))
     assert name in played.failed
     assert played.clauses[name].tested_by.endswith(trial)
 
@@ -114,16 +121,17 @@ def test_a_drill_on_the_recorder_catches(bug):
 @pytest.mark.parametrize("bug", REFERENCE_BUGS)
 def test_a_drill_on_our_backend_catches(bug):
     file, change, name = REFERENCE_BUGS[bug]
-    assert name in Played(source_of(reference(file, change), OUTAGE, **CONTRACT), True).failed
+    settings = CONTRACT | _without_other_trials_than_for(name)
+    assert name in Played(source_of(reference(file, change), OUTAGE, **settings), True).failed
 
 
 @pytest.mark.parametrize("every_ms", ["14400000", "4000000000u"], ids=["4 h", "on connecting"])
 def test_an_outage_that_begins_long_after_a_sync_adds_to_its_drift(every_ms):
     """At 1,000 ppm, 12 dark hours alone come to 43 s."""
     binary = starter(("SYNC_EVERY_MS 3600000", f"SYNC_EVERY_MS {every_ms}"))
-    off = dict.fromkeys(("sla__live_within", "sla__power_cut_loss"), "off")
     settings = {"fleet__drift_ppm": 1000, "sla__time_error": "50s", "fleet__sample_every": "1m"}
-    source = starter_source(binary, firmware__flash_size="64KiB", **CONTRACT, **off, **settings)
+    settings |= CONTRACT | _without_other_trials_than_for("timestamps")
+    source = starter_source(binary, firmware__flash_size="64KiB", **settings)
     played = Played(source, True)
     assert (played.failed, played.clauses["timestamps"].tested_by) == (
         {"timestamps"},
