@@ -12,7 +12,7 @@ from fleetdrill.drills.scenario.tables import Group, Scenario
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.moments import Moments, worst_stretch
-from fleetdrill.drills.trials.player import TrialPlayer
+from fleetdrill.drills.trials.player import TrialPlayer, waiting_for_history
 from fleetdrill.drills.trials.share import Share
 from fleetdrill.drills.world.simulation import Setup, World
 from fleetdrill.firmware_sim.hardware.clocks import COUNTER_WRAPS_AT_MS
@@ -92,8 +92,7 @@ class FullTerm:
 
     def _judged(self, trial: Scenario, plan: Plan, setup: Setup) -> TrialResult:
         if limit_s := trial.sla.history_within:
-            sla = trial.sla.model_copy(update={"history_within": limit_s * OVERTIME})
-            trial = trial.model_copy(update={"sla": sla})
+            trial = waiting_for_history(trial, limit_s * OVERTIME)
         return self._player.judged(
             self._name, trial, replace(setup, parts=self._parts, plan=plan), _CLAUSES
         )

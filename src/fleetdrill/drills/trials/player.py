@@ -61,6 +61,18 @@ class TrialPlayer:
         self.parts.on_trial(result, world.devices)
         return result
 
+    def play_alone(
+        self,
+        name: str,
+        cast: Cast,
+        clauses: Collection[str],
+        prepare: Callable[[World], object] | None = None,
+        waits_s: float | None = None,
+    ) -> TrialResult:
+        trial, plan = self.alone(cast)
+        setup = Setup(parts=self.parts, plan=plan, prepare=prepare)
+        return self.judged(name, waiting_for_history(trial, waits_s), setup, clauses)
+
     def one_device(
         self,
         name: str,
@@ -73,9 +85,16 @@ class TrialPlayer:
         """It goes dark at each of these times, which count from when its connection is steady."""
         from_s = Moments(group).settled_s
         outages = [Outage.model_construct(at=from_s + at_s, lasts=dark_s) for at_s in starts_s]
-        trial, plan = self.alone([(group, [Member(self.ids(group, 1)[0], outages)])])
-        setup = Setup(parts=self.parts, plan=plan, prepare=prepare)
-        return self.judged(name, trial, setup, [clause])
+        cast = [(group, [Member(self.ids(group, 1)[0], outages)])]
+        return self.play_alone(name, cast, [clause], prepare)
+
+
+def waiting_for_history(trial: Scenario, waits_s: float | None) -> Scenario:
+    """How long it is played after its last fault. It is still judged by the contract's limit."""
+    if not waits_s:
+        return trial
+    sla = trial.sla.model_copy(update={"history_within": waits_s})
+    return trial.model_copy(update={"sla": sla})
 
 
 def has_failed_on(trials: Sequence[TrialResult], group: Group, name: str) -> bool:

@@ -15,7 +15,7 @@ from fleetdrill.drills.trials.old_sync import play_old_sync
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.second_lap import play_second_lap
 from fleetdrill.drills.trials.unknown_timers import play_unknown_timers
-from fleetdrill.drills.world.simulation import Setup, World
+from fleetdrill.drills.world.simulation import World
 
 NO_TRIALS = "no trials were played, so the contract is not vouched for"
 _ALARMS = [name for name, rule in RULES.items() if rule.needs == Fact.PAGES]
@@ -29,20 +29,19 @@ class Trials(TrialPlayer):
         has_alarms = any(RULES[name].limit(sla) is not None for name in _ALARMS)
         if has_alarms and not self.parts.new_receiver:
             script = partial(scripts.excursions, sla)
-            played.append(self._play_alone("excursion trial", 3, script, _ALARMS))
+            played.append(self._play_script("excursion trial", 3, script, _ALARMS))
         if sla.no_loss_for:
             script = partial(scripts.blackhole, sla.no_loss_for)
-            played.append(self._play_alone("blackhole trial", 1, script, ["no_loss"]))
+            played.append(self._play_script("blackhole trial", 1, script, ["no_loss"]))
         for play_after in (play_unknown_timers, play_old_sync, play_second_lap, play_own_pace):
             played += play_after(self, played)
         return played
 
-    def _play_alone(
+    def _play_script(
         self, name: str, devices: int, script: Script, clauses: Collection[str]
     ) -> TrialResult:
         cast = [(g, script(g, self.ids(g, devices))) for g in self.scenario.all_groups]
-        trial, plan = self.alone(cast)
-        return self.judged(name, trial, Setup(parts=self.parts, plan=plan), clauses)
+        return self.play_alone(name, cast, clauses)
 
 
 def worst_wear(world: World) -> dict[str, set[int]]:

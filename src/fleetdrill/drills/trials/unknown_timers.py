@@ -16,7 +16,6 @@ from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
 from fleetdrill.drills.trials.moments import Moments
 from fleetdrill.drills.trials.player import TrialPlayer, has_failed_on
-from fleetdrill.drills.world.simulation import Setup
 
 # Times a clause's limit.
 _SPREAD = 1.25
@@ -83,8 +82,4 @@ def _play(player: TrialPlayer, group: Group, script: _Script) -> TrialResult:
         Member(name, script.faults_at(at / devices), is_unlucky=False)
         for at, name in enumerate(player.ids(group, devices))
     ]
-    trial, plan = player.alone([(group, cast)])
-    if script.waits_s:
-        sla = trial.sla.model_copy(update={"history_within": script.waits_s})
-        trial = trial.model_copy(update={"sla": sla})
-    return player.judged(script.name, trial, Setup(parts=player.parts, plan=plan), [script.clause])
+    return player.play_alone(script.name, [(group, cast)], [script.clause], waits_s=script.waits_s)
