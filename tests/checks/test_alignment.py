@@ -126,6 +126,38 @@ def test_a_backlog_stamped_on_arrival_is_mistimed_and_not_lost():
     assert set(harm(truth, rows_of(truth, stated_s))) == {"mistimed", "doubted"}
 
 
+def cut_off(truth, samples):
+    """The device runs on, and only its first samples are judged."""
+    truth.boots[0].counts = truth.boots[0].counts[:samples]
+    truth.cut_off_s = truth.boots[0].times_s[-1] + 1
+
+
+@pytest.mark.parametrize("signals", [("noisy", "door"), ("smooth",), ("door",)])
+@pytest.mark.parametrize("block_every_s", [0.11, 7, 20])
+@pytest.mark.parametrize("short_block", [1, 2, 4])
+@pytest.mark.parametrize("back", [400, 499])
+def test_nor_is_it_lost_where_blocks_are_short_or_come_after_the_end(
+    signals, block_every_s, short_block, back
+):
+    truth = device(0, signals)
+    stated_s = truth.boots[0].times_s + 0.05
+    block = np.digitize(AT[:back], [short_block, 100, 200, 300, back - short_block])
+    stated_s[:back] = stated_s[back] + 0.5 + block * block_every_s
+    rows = rows_of(truth, stated_s)
+    cut_off(truth, 500)
+    assert set(harm(truth, rows)) - {"doubted"} == {"mistimed"}
+
+
+@pytest.mark.parametrize("signal", ["smooth", "door"])
+@pytest.mark.parametrize(("first", "count"), [(0, 20), (0, 52), (0, 85), (130, 40), (240, 60)])
+@SEEDS
+def test_rows_from_after_the_end_fill_no_hole_in_a_signal_that_repeats(seed, signal, first, count):
+    truth = device(seed, (signal,))
+    rows = rows_of(truth, kept=(first > AT) | (first + count <= AT))
+    cut_off(truth, 300)
+    assert harm(truth, rows, time_error=None) == {"lost": count}
+
+
 def test_rounded_values_need_a_tolerance():
     truth = device(0, ("noisy",))
     (rows,) = rows_of(truth, truth.boots[0].times_s + 20).values()
@@ -151,5 +183,5 @@ def test_rows_from_after_the_end_are_not_judged_if_the_device_ran_on(columns):
     rows = rows_of(truth, kept=AT != 300, **columns)
     truth.boots[0].counts = truth.boots[0].counts[:550]
     assert harm(truth, rows) != {"lost": 2}
-    truth.cut_off_s = truth.boots[0].times_s[-1] + 1
+    cut_off(truth, 550)
     assert harm(truth, rows) == {"lost": 2}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fleetdrill.checks.alignment_clock import follow_clock
 from fleetdrill.checks.alignment_slots import NO_READING, Boot, Side, Slots
-from fleetdrill.checks.alignment_strays import place_strays
+from fleetdrill.checks.alignment_strays import place_strays, shows_arrival_times
 from fleetdrill.checks.comparison import are_same
 from fleetdrill.checks.evidence import (
     NO_ROWS,
@@ -195,7 +195,7 @@ class _Device:
         if is_numbered:
             samples = np.concatenate([np.arange(end - first) for first, end, _ in self._boots])
         placed: dict[int, _Placed] = {}
-        expected_s, may_have_clock = self.times_s, True
+        expected_s, may_have_clock, has_arrival_times = self.times_s, True, False
         for number in sorted(
             channels, key=lambda n: -np.count_nonzero(np.diff(channels[n].values))
         ):
@@ -210,7 +210,7 @@ class _Device:
             )
             reading, own_s = slots.fill(expected_s), expected_s
             if may_have_clock and (strays := np.count_nonzero(reading == NO_READING)):
-                followed_s = follow_clock(slots)
+                followed_s = follow_clock(slots, self._runs_on)
                 if np.count_nonzero((other := slots.fill(followed_s)) == NO_READING) < strays:
                     reading, own_s = other, followed_s
                 elif not placed:
@@ -222,7 +222,10 @@ class _Device:
                 after_s = slots.rows.times_s - own_s[-1]
                 is_later = self._runs_on & (after_s > slots.half_s) & (after_s < _LONGEST_RUN_ON_S)
                 gone = self._gone(number)
-                is_displaced = place_strays(slots, own_s, reading, step, gone, is_later)
+                has_arrival_times = has_arrival_times or shows_arrival_times(slots, reading)
+                is_displaced = place_strays(
+                    slots, own_s, reading, step, gone, is_later, has_arrival_times
+                )
                 reading[is_later & (reading == NO_READING)] = _LATER
                 is_displaced[order] = is_displaced & (not is_numbered)
             reading[order] = reading.copy()

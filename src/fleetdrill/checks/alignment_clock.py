@@ -31,16 +31,27 @@ class _Clock(NamedTuple):
         return self.stated_s + (readings - self.reading) * self.pace_s
 
 
-def follow_clock(slots: Slots) -> Floats:
-    """For each true reading, the time that its row states, or would state."""
-    # A crowd of rows was stamped as it arrived, and shows no clock.
-    if not (is_sparse := slots.rows_near(slots.half_s) <= len(slots.boots) + _LEAST).any():
+def follow_clock(slots: Slots, runs_on: bool) -> Floats:
+    """For each true reading, the time that its row states, or would state.
+
+    A device that `runs_on` took more readings than are judged.
+    """
+    shows_clock = ~slots.in_crowd() & ~(runs_on & _follow_the_end(slots))
+    if not shows_clock.any():
         return slots.true.times_s
-    rows = Side._make(None if column is None else column[is_sparse] for column in slots.rows)
+    rows = Side._make(None if column is None else column[shows_clock] for column in slots.rows)
     follower = _Follower(slots._replace(rows=rows))
     for boot in slots.boots:
         follower.follow(boot)
     return follower.expected_s
+
+
+def _follow_the_end(slots: Slots) -> Flags:
+    """The rows that go on from the last reading. A signal that repeats would fit them to a hole."""
+    times_s, end_s = slots.rows.times_s, slots.true.times_s[-1]
+    gaps_s = np.diff(np.maximum(times_s, end_s), prepend=end_s)
+    is_after: Flags = times_s > end_s + slots.half_s
+    return is_after & np.logical_and.accumulate(gaps_s < 3 * slots.half_s, dtype=bool)
 
 
 class _Follower:

@@ -11,6 +11,8 @@ from fleetdrill.checks.evidence import Flags, Floats, Indices
 NO_ROW = NO_READING = -1
 # More rows than this in one period were not stamped by a device's clock.
 _MOST_IN_A_SLOT = 32
+# Besides a row from each boot, a slot may hold this many copies.
+_MOST_COPIES = 4
 
 
 class Side(NamedTuple):
@@ -51,6 +53,10 @@ class Slots(NamedTuple):
         """For each row, how many lie this close to it in time, itself included."""
         times_s = self.rows.times_s
         return times_s.searchsorted(times_s + within_s) - times_s.searchsorted(times_s - within_s)
+
+    def in_crowd(self) -> Flags:
+        """The rows that lie so thickly that they were stamped as they arrived."""
+        return self.rows_near(self.half_s) > len(self.boots) + _MOST_COPIES
 
     def look_up(
         self, readings: Indices, expected_s: Floats, is_usable: Flags

@@ -6,9 +6,16 @@ from fleetdrill.checks.alignment_slots import NO_READING, Slots, nearest
 from fleetdrill.checks.evidence import Flags, Floats, Indices
 
 Pairs = tuple[Indices, Indices]  # rows and readings
-# This many rows close together were stamped as they arrived, so equal ones need not be copies.
-_BATCH_ROWS = 5
-_BATCH_WITHIN_S = 0.1
+# By this share of a period, one live message may take longer to arrive than the next.
+_LIVE_JITTER = 1 / 8
+
+
+def shows_arrival_times(slots: Slots, reading_of: Indices) -> bool:
+    """Whether stray rows come in a batch that copies do not explain."""
+    is_stray = reading_of == NO_READING
+    times_s, values = slots.rows.times_s[is_stray], slots.rows.values[is_stray]
+    is_unlike = np.abs(np.diff(values)) > 0
+    return bool(slots.in_crowd().any() or (is_unlike & (np.diff(times_s) < slots.half_s)).any())
 
 
 def place_strays(
@@ -18,11 +25,13 @@ def place_strays(
     step: float,
     is_gone: Flags,
     is_later: Flags,
+    has_arrival_times: bool,
 ) -> Flags:
     """Completes `reading_of`, and flags the rows that were found only by their content.
 
     `is_gone` flags the readings that, by the firmware's word, never left the device, and
     `is_later` the rows whose times say that they were taken after the last reading.
+    Where rows were stamped on arrival, one that is late or equal to another may be history.
     """
     is_displaced = np.zeros(len(reading_of), bool)
     (strays,) = (reading_of == NO_READING).nonzero()
@@ -32,9 +41,10 @@ def place_strays(
     is_copy = slots.agree(copies[1], copies[0])
     copies = copies[0][is_copy], copies[1][is_copy]
     _, values, samples = slots.rows
-    in_batch = slots.rows_near(min(_BATCH_WITHIN_S, slots.half_s / 2)) >= _BATCH_ROWS
-    is_settled = is_later & ~in_batch | np.isnan(values)
-    is_settled |= _are_twins(slots, reading_of) & ~(in_batch & (samples is None))
+    is_settled = is_later & _keep_step(slots) if has_arrival_times else is_later.copy()
+    is_settled |= np.isnan(values)
+    if samples is not None or not has_arrival_times:
+        is_settled |= _are_twins(slots, reading_of)
     strays = strays[~is_settled[strays]]
 
     def by_content() -> Pairs:
@@ -55,6 +65,12 @@ def place_strays(
     )
     reading_of[moved[0]], is_displaced[moved[0]] = moved[1], True
     return is_displaced
+
+
+def _keep_step(slots: Slots) -> Flags:
+    """The rows that come as live ones do: a period after the last, and with none close behind."""
+    gaps = np.diff(slots.rows.times_s, prepend=-np.inf, append=np.inf) / (2 * slots.half_s)
+    return (np.abs(gaps[:-1] - 1) < _LIVE_JITTER) & (gaps[1:] > 1 - _LIVE_JITTER)
 
 
 def _in_slots(slots: Slots, expected_s: Floats, rows: Indices, readings: Indices) -> Pairs:
