@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from math import nan
@@ -49,7 +49,7 @@ class StreamReader:
 def _readings(rows: list[Fields], channels: int) -> list[Reading]:
     """Values of one time that name no channel are in the channels' order."""
     readings: list[Reading] = []
-    earlier: Counter[float | None] = Counter()
+    earlier: defaultdict[float | None, int] = defaultdict(int)
     for row in rows:
         time_ms, value = _time_ms(row), row["celsius" if "celsius" in row else "value"]
         if "channel" in row:

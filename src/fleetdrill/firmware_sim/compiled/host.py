@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetdrill.broker.transport import Will
 from fleetdrill.firmware_sim.compiled.console import Console
-from fleetdrill.firmware_sim.compiled.interface import ANSWER, ANSWER_AT
+from fleetdrill.firmware_sim.compiled.interface import ANSWER, ANSWER_AT, IMPORT_HAS_FAILED_AT
 from fleetdrill.firmware_sim.compiled.sandbox import WATCHDOG, Halted, Instance
 from fleetdrill.firmware_sim.hardware.board import Board
 from fleetdrill.firmware_sim.hardware.flash import SECTOR_BYTES, FlashFailed, IllegalWrite
@@ -18,7 +18,6 @@ OUT_OF_RANGE = "flash addresses were out of range, and were refused"
 BAD_TOPIC = "topics were not valid in MQTT, and were refused"
 BUFFER_FULL = "publishes met a full send buffer, and were refused"
 
-_FAILED = -1
 _MOST_FILTERS = 64
 # Finding the place of a mistake is slow, and a console full of one kind tells nothing more.
 _SHOWN_OF_A_KIND = 20
@@ -51,12 +50,12 @@ class Host:
         self._busy_step = -1
         self.most_calls = self.calls_left = 0
 
-    def __call__(self, name: str, arguments: list[int]) -> int | None:
+    def __call__(self, name: str, arguments: list[int]) -> None:
+        """An import that can fail gives whether it worked."""
         self.calls_left -= 1
         if self.calls_left < 0:
             self._check_for_a_loop()
-        result: int | None = getattr(self, name)(*arguments)
-        return result
+        self._instance.shared[IMPORT_HAS_FAILED_AT] = getattr(self, name)(*arguments) is False
 
     def _check_for_a_loop(self) -> None:
         """A loop around an import would take hours to use up its fuel."""
@@ -74,14 +73,13 @@ class Host:
         )
         return min(self._board.now_s(), float(counter.started_s + now_ms / counter.ms_per_s))
 
-    def _report(self, kind: str, what: str) -> int:
+    def _report(self, kind: str, what: str) -> None:
         console = self._console
         console.mistakes[kind] += 1
         if console.mistakes[kind] <= _SHOWN_OF_A_KIND:
             what += self._instance.place()
             console.firsts.setdefault(kind, (self.now_s, what))
             console.remark(self.now_s, what)
-        return _FAILED
 
     # Flash.
 
@@ -94,24 +92,24 @@ class Host:
             self._report(OUT_OF_RANGE, what)
         return address + size <= end
 
-    def flash_read(self, address: int, to: int, size: int) -> int:
+    def flash_read(self, address: int, to: int, size: int) -> bool:
         if not self._is_in_flash(address, size):
-            return _FAILED
+            return False
         memory = self._instance.bytes_at(to, size)
         for sector, offset, part in _by_sector(address, size):
             memory[part] = self._board.flash.read(sector, offset, part.stop - part.start)
-        return 0
+        return True
 
-    def flash_program(self, address: int, pointer: int, size: int) -> int:
+    def flash_program(self, address: int, pointer: int, size: int) -> bool:
         if not self._is_in_flash(address, size):
-            return _FAILED
+            return False
         data = bytes(self._instance.bytes_at(pointer, size))
         try:
             for sector, offset, part in _by_sector(address, size):
                 self._program(sector, offset, data[part], writes=int(not part.start))
         except FlashFailed:
-            return _FAILED
-        return 0
+            return False
+        return True
 
     def _program(self, sector: int, offset: int, data: bytes, writes: int) -> None:
         flash = self._board.flash
@@ -126,14 +124,14 @@ class Host:
             self._report(ILLEGAL_WRITE, what)
             flash.program(sector, offset, kept, writes)
 
-    def flash_erase(self, address: int) -> int:
+    def flash_erase(self, address: int) -> bool:
         if not self._is_in_flash(address, 1):
-            return _FAILED
+            return False
         try:
             self._board.flash.erase(address // SECTOR_BYTES)
         except FlashFailed:
-            return _FAILED
-        return 0
+            return False
+        return True
 
     # Modem.
 
@@ -145,12 +143,12 @@ class Host:
         self._report(BAD_TOPIC, "a topic is too long" if text is None else f"bad topic {topic!a}")
         return None
 
-    def set_will(self, topic_pointer: int, pointer: int, size: int) -> int:
+    def set_will(self, topic_pointer: int, pointer: int, size: int) -> bool:
         payload = self._instance.bytes_at(pointer, size)
         if not (topic := self._topic_at(topic_pointer, _TOPIC)) or size >= SEND_BUFFER_BYTES:
-            return _FAILED
+            return False
         self._will = Will(topic, bytes(payload))
-        return 0
+        return True
 
     def attach(self) -> None:
         self._filters.clear()
@@ -159,40 +157,40 @@ class Host:
     def disconnect(self) -> None:
         self._board.modem.disconnect()
 
-    def subscribe(self, pointer: int) -> int:
+    def subscribe(self, pointer: int) -> bool:
         topic_filter = self._topic_at(pointer, _FILTER)
         if not topic_filter or len(self._filters) >= _MOST_FILTERS:
-            return _FAILED
+            return False
         if topic_filter not in self._filters:
             self._filters.add(topic_filter)
             self._board.modem.subscribe(topic_filter)
-        return 0
+        return True
 
-    def publish(self, topic_pointer: int, pointer: int, size: int, packet_id: int) -> int:
+    def publish(self, topic_pointer: int, pointer: int, size: int, packet_id: int) -> bool:
         modem, payload = self._board.modem, self._instance.bytes_at(pointer, size)
         if not (topic := self._topic_at(topic_pointer, _TOPIC)):
-            return _FAILED
+            return False
         unsent_bytes = (
             max(0.0, modem.free_at_s - self._board.now_s()) * modem.link.up_bits_per_s / 8
         )
         if unsent_bytes + size > SEND_BUFFER_BYTES:
-            return self._report(BUFFER_FULL, f"no room in the send buffer for {size:,} bytes")
+            self._report(BUFFER_FULL, f"no room in the send buffer for {size:,} bytes")
+            return False
         on_puback = partial(self._on_puback, packet_id) if packet_id else None
         modem.publish(topic, bytes(payload), on_puback)
-        return 0
+        return True
 
     def request_time(self) -> None:
         self._board.modem.request_time()
 
     # The C library.
 
-    def fd_write(self, _file: int, pieces: int, count: int, written: int) -> int:
+    def fd_write(self, _file: int, pieces: int, count: int, written: int) -> None:
         bytes_at = self._instance.bytes_at
         spans = struct.iter_unpack("<II", bytes_at(pieces, 8 * min(count, _MOST_PIECES)))
         text = b"".join([bytes_at(*span)[:_LONGEST_WRITE_BYTES] for span in spans])
         self._console.write(self.now_s, text := text[:_LONGEST_WRITE_BYTES])
         bytes_at(written, 4)[:] = len(text).to_bytes(4, "little")
-        return 0
 
     def proc_exit(self, code: int) -> None:
         raise Halted(f"exit({code}){self._instance.place()}")

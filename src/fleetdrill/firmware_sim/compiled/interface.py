@@ -24,7 +24,7 @@ CALL = Struct("<QqIIII")
 ANSWER, ANSWER_AT = Struct("<QQqII"), 32
 # random, uptime_at_boot_ms, period_ms, channels, dial_ms, flash_size
 HARDWARE, HARDWARE_AT = Struct("<QIIIII"), 64
-FLASH_HAS_CHANGED_AT = 92
+FLASH_HAS_CHANGED_AT, IMPORT_HAS_FAILED_AT = 92, 94
 
 VALUES_AT, MOST_VALUES = 96, 4096
 SETTINGS_AT, SETTINGS_BYTES = VALUES_AT + 4 * MOST_VALUES, 16384

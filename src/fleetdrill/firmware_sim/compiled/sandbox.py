@@ -16,21 +16,21 @@ _FUEL_TO_START = 10**8
 _FRAMES_SHOWN = 8
 _LONGEST_TEXT_BYTES = 1024
 _WASI = "wasi_snapshot_preview1"
-_WASI_BAD_FILE = 8
+_WASI_SUCCESS, _WASI_BAD_FILE = 0, 8
 
-# For each import: how many 32-bit arguments it takes, and whether it gives a result.
+# For each import: how many 32-bit arguments it takes, and the result that it gives, if any.
 _HOST_CALLS = {
-    ("fleetdrill", "flash_read"): (3, True),
-    ("fleetdrill", "flash_program"): (3, True),
-    ("fleetdrill", "flash_erase"): (1, True),
-    ("fleetdrill", "set_will"): (3, True),
-    ("fleetdrill", "attach"): (0, False),
-    ("fleetdrill", "disconnect"): (0, False),
-    ("fleetdrill", "subscribe"): (1, True),
-    ("fleetdrill", "publish"): (4, True),
-    ("fleetdrill", "request_time"): (0, False),
-    (_WASI, "fd_write"): (4, True),
-    (_WASI, "proc_exit"): (1, False),
+    ("fleetdrill", "flash_read"): (3, None),
+    ("fleetdrill", "flash_program"): (3, None),
+    ("fleetdrill", "flash_erase"): (1, None),
+    ("fleetdrill", "set_will"): (3, None),
+    ("fleetdrill", "attach"): (0, None),
+    ("fleetdrill", "disconnect"): (0, None),
+    ("fleetdrill", "subscribe"): (1, None),
+    ("fleetdrill", "publish"): (4, None),
+    ("fleetdrill", "request_time"): (0, None),
+    (_WASI, "fd_write"): (4, _WASI_SUCCESS),
+    (_WASI, "proc_exit"): (1, None),
 }
 # The C library links these in with printf. Each is told that there is no such file.
 _REFUSED_CALLS = {(_WASI, name) for name in ("fd_close", "fd_seek", "fd_fdstat_get")}
@@ -72,12 +72,13 @@ def _engine() -> wasmtime.Engine:
     return wasmtime.Engine(config)
 
 
-def _host_call(name: str) -> Callable[..., int | None]:
+def _host_call(name: str, result: int | None) -> Callable[..., int | None]:
     def call(*arguments: int) -> int | None:
         # A module's start function runs before it has a host.
         if not Instance.host:
             raise Halted(f"it calls {name} before it has booted")
-        return Instance.host(name, [argument & 0xFFFFFFFF for argument in arguments])
+        Instance.host(name, [argument & 0xFFFFFFFF for argument in arguments])
+        return result
 
     return call
 
@@ -118,9 +119,9 @@ def _linker(module: wasmtime.Module) -> wasmtime.Linker:
     for wanted in module.imports:
         key, kind = (wanted.module, wanted.name or ""), wanted.type
         if key in _HOST_CALLS:
-            arguments, has_result = _HOST_CALLS[key]
-            kind = wasmtime.FuncType([i32] * arguments, [i32] * has_result)
-            linker.define_func(*key, kind, _host_call(key[1]))
+            arguments, result = _HOST_CALLS[key]
+            kind = wasmtime.FuncType([i32] * arguments, [] if result is None else [i32])
+            linker.define_func(*key, kind, _host_call(key[1], result))
         elif key in _REFUSED_CALLS and isinstance(kind, wasmtime.FuncType):
             linker.define_func(*key, wasmtime.FuncType(kind.params, [i32]), _refuse)
         else:
@@ -150,7 +151,7 @@ class Instance:
     __slots__ = ("_exports", "_memory", "_run", "_store", "_view", "shared")
 
     # Who answers the imports of the instance that is running.
-    host: ClassVar[Callable[[str, list[int]], int | None] | None] = None
+    host: ClassVar[Callable[[str, list[int]], None] | None] = None
 
     def __init__(self, program: wasmtime.InstancePre) -> None:
         self._store = store = wasmtime.Store(_engine())
@@ -167,7 +168,7 @@ class Instance:
         self._store.close()
 
     def run(
-        self, host: Callable[[str, list[int]], int | None], fuel: int, name: str | None = None
+        self, host: Callable[[str, list[int]], None], fuel: int, name: str | None = None
     ) -> None:
         self._store.set_fuel(fuel)
         Instance.host = host

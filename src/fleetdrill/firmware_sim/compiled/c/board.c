@@ -18,14 +18,14 @@ OPTIONAL void fw_message(const char *topic, const uint8_t *payload, uint32_t siz
 OPTIONAL void fw_puback(uint32_t packet_id);
 OPTIONAL void fw_time(int64_t utc_ms, uint32_t error_ms);
 
-IMPORT(flash_read) int32_t board_flash_read(uint32_t address, void *to, uint32_t size);
-IMPORT(flash_program) int32_t board_flash_program(uint32_t address, const void *from, uint32_t size);
-IMPORT(flash_erase) int32_t board_flash_erase(uint32_t address);
-IMPORT(set_will) int32_t board_set_will(const char *topic, const void *payload, uint32_t size);
+IMPORT(flash_read) void board_flash_read(uint32_t address, void *to, uint32_t size);
+IMPORT(flash_program) void board_flash_program(uint32_t address, const void *from, uint32_t size);
+IMPORT(flash_erase) void board_flash_erase(uint32_t address);
+IMPORT(set_will) void board_set_will(const char *topic, const void *payload, uint32_t size);
 IMPORT(attach) void board_attach(void);
 IMPORT(disconnect) void board_disconnect(void);
-IMPORT(subscribe) int32_t board_subscribe(const char *filter);
-IMPORT(publish) int32_t board_publish(const char *topic, const void *payload, uint32_t size, uint32_t id);
+IMPORT(subscribe) void board_subscribe(const char *filter);
+IMPORT(publish) void board_publish(const char *topic, const void *payload, uint32_t size, uint32_t id);
 IMPORT(request_time) void board_request_time(void);
 
 #define NEVER UINT64_MAX
@@ -46,7 +46,10 @@ static struct shared {
     uint32_t steps, has_more;
     /* Written by the host before the boot, and the last whenever it fills `used_sectors`. */
     uint64_t random;
-    uint32_t uptime_at_boot_ms, period_ms, channels, dial_ms, flash_size, flash_has_changed;
+    uint32_t uptime_at_boot_ms, period_ms, channels, dial_ms, flash_size;
+    uint16_t flash_has_changed;
+    /* Written by every import, for which giving a result would double the cost of a call. */
+    uint16_t import_has_failed;
     float values[4096];
     char settings[16384];
     uint8_t used_sectors[32768];
@@ -60,6 +63,8 @@ static struct {
     uint32_t sector_plus_one;
     uint8_t bytes[FD_SECTOR_SIZE];
 } cache[CACHED_SECTORS];
+
+#define OUTCOME(call) ((call), shared.import_has_failed ? -1 : 0)
 
 /* ---- Events ---- */
 
@@ -183,7 +188,7 @@ static void board_touch_sector(uint32_t sector) {
 }
 
 int32_t fd_flash_read(uint32_t address, void *to, uint32_t size) {
-    if (!to || !board_in_flash(address, size)) return board_flash_read(address, to, size);
+    if (!to || !board_in_flash(address, size)) return OUTCOME(board_flash_read(address, to, size));
     for (uint8_t *next = to; size;) {
         uint32_t sector = address / FD_SECTOR_SIZE, offset = address % FD_SECTOR_SIZE;
         uint32_t part = size < FD_SECTOR_SIZE - offset ? size : FD_SECTOR_SIZE - offset;
@@ -207,18 +212,18 @@ int32_t fd_flash_program(uint32_t address, const void *from, uint32_t size) {
         uint32_t last = (address + size - 1) / FD_SECTOR_SIZE;
         for (uint32_t at = address / FD_SECTOR_SIZE; at <= last; at++) board_touch_sector(at);
     }
-    return board_flash_program(address, from, size);
+    return OUTCOME(board_flash_program(address, from, size));
 }
 
 int32_t fd_flash_erase(uint32_t address) {
     if (board_in_flash(address, 1)) board_touch_sector(address / FD_SECTOR_SIZE);
-    return board_flash_erase(address);
+    return OUTCOME(board_flash_erase(address));
 }
 
 /* ---- Network ---- */
 
 int32_t fd_set_will(const char *topic, const void *payload, uint32_t size) {
-    return board_set_will(topic, payload, size);
+    return OUTCOME(board_set_will(topic, payload, size));
 }
 
 void fd_connect(void) {
@@ -234,12 +239,14 @@ void fd_disconnect(void) {
     link_ms = shared.now_ms + 1;
 }
 
-int32_t fd_subscribe(const char *filter) { return link == ONLINE ? board_subscribe(filter) : -1; }
+int32_t fd_subscribe(const char *filter) {
+    return link == ONLINE ? OUTCOME(board_subscribe(filter)) : -1;
+}
 
 int32_t fd_publish(const char *topic, const void *payload, uint32_t size, uint32_t qos) {
     if (link != ONLINE) return -1;
     uint32_t id = qos ? last_packet_id % 65535 + 1 : 0;
-    if (board_publish(topic, payload, size, fw_puback ? id : 0) < 0) return -1;
+    if (OUTCOME(board_publish(topic, payload, size, fw_puback ? id : 0))) return -1;
     if (id) last_packet_id = id;
     return id;
 }
