@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Many tests only wait for real servers, so there are more workers than cores.
-WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, 2 * os.cpu_count()))')
+# Three workers mostly wait for real time: see WAITING in tests/conftest.py.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, os.cpu_count() + 3))')
 # pip compiles every package that it installs, except an editable one.
 COMPILE := $(BIN)/python -m compileall -q src
 
@@ -11,7 +11,7 @@ drill: .venv/installed
 	$(BIN)/fleetdrill run quarterly
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

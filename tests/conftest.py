@@ -12,6 +12,21 @@ gc.set_threshold(100_000)  # as the command does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# These mostly wait for real time. Each row has a worker to itself, and the others fill the cores.
+WAITING = (
+    ("tests/drills/gateway/", "tests/drills/outside/"),
+    ("tests/schedule/",),
+    ("tests/service/", "tests/end_to_end/", "tests/broker/"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        group = next((row[0] for row in WAITING if file.startswith(row)), file)
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def state_home(tmp_path_factory):
