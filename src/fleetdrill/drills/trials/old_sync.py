@@ -14,6 +14,8 @@ NAME = "clock trial"
 _OFTEN_S, _SELDOM_S = 2 * 3600.0, 26 * 3600.0
 # Syncs this soon after connecting are part of connecting.
 _CONNECTING_S = 600.0
+# The outage begins this long before a sync is due.
+_BEFORE_SYNC_S = 600.0
 _LONGEST_ONLINE_S, _MOST_SAMPLES = 30 * DAY_S, 200_000
 
 
@@ -39,7 +41,7 @@ def _play(
     yield result
     # By then a clock that is never synced again has drifted past the limit.
     drifted_s = _playable_s(group, limit_s * 1e6 / max(1, group.drift_ppm))
-    online_s = synced_s - _CONNECTING_S if synced_s else drifted_s
+    online_s = synced_s - _BEFORE_SYNC_S if synced_s else drifted_s
     yield player.one_device(NAME, group, [online_s], term_s, "timestamps")
 
 
