@@ -130,14 +130,41 @@ def sharing(devices, messages_per_s, **tables):
 
 
 @pytest.mark.parametrize(
-    ("messages_per_s", "verdict", "devices"),
-    [(2200, "pass", 4), (6.5, "pass", 32), (4.6, "pass", 80), (4.1, "fail", 80), (2.8, "fail", 32)],
+    ("messages_per_s", "devices", "late_in"),
+    [
+        (2200, 4, None),
+        (6.5, 32, None),
+        (4.6, 80, "common power cut trial"),
+        (4.1, 80, "12 h trial"),
+        (2.8, 32, "12 h trial"),
+    ],
 )
 def test_a_share_of_the_backend_is_confirmed_on_as_many_devices_as_it_takes(
-    messages_per_s, verdict, devices
+    messages_per_s, devices, late_in
 ):
     played = sharing(80, messages_per_s)
-    assert (played.result.verdict, played.trials[0].devices) == (verdict, devices)
+    assert (played.trials[0].devices, failed_by(played).get("history_within")) == (devices, late_in)
+    assert played.result.verdict == ("fail" if late_in else "pass")
+
+
+@pytest.mark.parametrize(("messages_per_s", "failed"), [(1.6, {"history_within"}), (2.2, set())])
+def test_a_fleet_that_boots_together_must_still_drain_in_time(messages_per_s, failed):
+    tables = {
+        "devices": 24,
+        "fleet": SLOW,
+        "backend": {"messages_per_s": messages_per_s, "tempo": 0.034},
+        "sla": {"no_loss_for": "12h", "history_within": "32m"},
+    }
+    dark = fault("outage", "1h", "12h")
+    assert not drill(dark, **tables).failed
+    assert drill(dark, fault("power_cut", "12h50m", "1m"), **tables).failed == failed
+    assert vouched(fault("outage", lasts="10m"), **tables).failed == failed
+
+
+def test_a_common_power_cut_that_is_too_large_to_play_is_not_passed(monkeypatch):
+    monkeypatch.setattr(confirming, "_MOST_WORK", 1000)
+    played = sharing(80, 20)
+    assert (played.trials[0].devices, played.result.verdict) == (4, "inconclusive")
 
 
 def test_a_limit_that_only_too_large_a_fleet_could_decide_is_not_passed(monkeypatch):
@@ -193,7 +220,8 @@ def test_a_drain_on_a_lagging_backend_depends_on_chance_even_with_no_tempo():
         backend={"tempo": "off", "messages_per_s": 0.3},
         sla={"no_loss_for": "12h", "history_within": "50m"},
     )
-    drains_s = {c.measured for t in played.trials for c in t.clauses if c.name == "history_within"}
+    replays = [trial for trial in played.trials if trial.name == "12 h trial"]
+    drains_s = {c.measured for t in replays for c in t.clauses if c.name == "history_within"}
     assert len(drains_s) == 4
 
 

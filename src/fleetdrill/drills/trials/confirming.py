@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from math import ceil, inf
 
+from fleetdrill.backend.tempo import CALM_BELOW_S
 from fleetdrill.checks.clauses import RULES
 from fleetdrill.checks.evidence import Fact
 from fleetdrill.checks.result import TrialResult
 from fleetdrill.checks.verdict import Clause
 from fleetdrill.drills.scenario.tables import Scenario
-from fleetdrill.drills.trials.full_term import OVERTIME, FullTerm, Played
+from fleetdrill.drills.trials.full_term import OVERTIME, CommonPowerCut, FullTerm, Played
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.scripts import FULL_TERM_DEVICES
+from fleetdrill.drills.trials.share import bursts_s
 from fleetdrill.drills.trials.storm import refused_for_s
 from fleetdrill.drills.world.designs import has_our_pace
 from fleetdrill.drills.world.traffic import Traffic
@@ -25,6 +27,7 @@ _STILL_FALLING = 1.1
 # Work is counted in messages. A hundred readings take about as long to play as one.
 _READINGS_A_MESSAGE = 100
 _QUICK_WORK, _MOST_WORK = 400_000, 5_000_000
+_TOO_LARGE = "only a fleet too large to play could decide it; play that outage"
 _SHORTER_BY = 8
 # How often a drain that depends on chance is played again: a small one, and a large one.
 _REPLAYS, _FEWEST_REPLAYS = 3, 1
@@ -32,6 +35,8 @@ _REPLAYS, _FEWEST_REPLAYS = 3, 1
 _UNSEEN_SHARE = 0.05
 # A user's own pace gets so many devices, unless a few took less than this share of the limit.
 _MANY, _FAR_FROM_LATE = 64, 0.25
+# A fleet in step is played by at least so many, and by enough that a block takes its share 1 s.
+_FEWEST_IN_STEP, _LONGEST_BLOCK_S = 32, 1.0
 # The clauses that a shared backend bears on.
 _SHARED = {
     name
@@ -50,7 +55,7 @@ def play_full_term(player: TrialPlayer) -> list[TrialResult]:
         terms_s.insert(0, ceil(terms_s[0] / _SHORTER_BY))
     played: list[TrialResult] = []
     for dark_s in terms_s:
-        if played and _work(scenario, fewest, dark_s) > max(_MOST_WORK, _own_work(scenario)):
+        if played and _work(scenario, fewest, dark_s) > _most_work(scenario):
             why = "the full term is too much to play; shorten no_loss_for, or play that outage"
             return [_doubted(result, RULES, why) for result in played]
         trial = FullTerm(_with_term(player, dark_s), dark_s, refused_s)
@@ -75,11 +80,26 @@ def play_own_pace(player: TrialPlayer, earlier: Sequence[TrialResult]) -> list[T
     return [trial.play_many(max(FULL_TERM_DEVICES, min(_MANY, affordable)))]
 
 
+def play_common_power_cut(player: TrialPlayer, earlier: Sequence[TrialResult]) -> list[TrialResult]:
+    """Devices that boot together sample together, and their bursts can hold the tempo down."""
+    scenario = player.scenario
+    live_s, blocks_s = bursts_s(scenario)
+    if live_s <= CALM_BELOW_S or scenario.device_count == 1 or _has_failed(earlier):
+        return []
+    term_s = scenario.sla.no_loss_for or _SHORTEST_DARK_S
+    fewest = max(_FEWEST_IN_STEP, ceil(blocks_s / _LONGEST_BLOCK_S))
+    if _work(scenario, _sizes(scenario, fewest), term_s) > _most_work(scenario):
+        _doubted(earlier[0], _SHARED, _TOO_LARGE)
+        return []
+    trial = CommonPowerCut(player, term_s, refused_for_s(scenario))
+    return _confirmed(trial, scenario, term_s, has_failed=False, fewest=fewest)
+
+
 def _confirmed(
-    trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: bool
+    trial: FullTerm, scenario: Scenario, dark_s: float, has_failed: bool, fewest: int = 0
 ) -> list[TrialResult]:
     earlier: dict[str, float] = {}
-    ladder = _ladder(scenario)
+    ladder = _ladder(scenario, fewest)
     sizes, (low, high) = next(ladder)
     while True:
         played = trial.play(sizes)
@@ -101,8 +121,7 @@ def _confirmed(
             most_work: float = _QUICK_WORK
             why = "another clause failed, so no larger fleet was tried"
         else:
-            most_work = max(_MOST_WORK, _own_work(scenario))
-            why = "only a fleet too large to play could decide it; play that outage"
+            most_work, why = _most_work(scenario), _TOO_LARGE
         if _work(scenario, sizes, dark_s) > most_work:
             return [_doubted(result, in_doubt, why)]
 
@@ -129,11 +148,12 @@ def _replayed(trial: FullTerm, sizes: list[int], first: Played, replays: int) ->
     return results
 
 
-def _ladder(scenario: Scenario) -> Iterator[tuple[list[int], tuple[float, float]]]:
+def _ladder(scenario: Scenario, fewest: int) -> Iterator[tuple[list[int], tuple[float, float]]]:
     """It ends with the whole fleet, which no share holds up."""
     last: list[int] = []
-    for devices, undecided in _SIZES:
-        sizes = _sizes(scenario, devices)
+    start = max(at for at, (devices, _) in enumerate(_SIZES) if devices <= fewest)
+    for devices, undecided in _SIZES[start:]:
+        sizes = _sizes(scenario, max(devices, fewest))
         if not last or sum(last) < sum(sizes) <= scenario.device_count / 2:
             last = sizes
             yield sizes, undecided
@@ -156,9 +176,10 @@ def _work(scenario: Scenario, sizes: Sequence[int], dark_s: float) -> float:
     )
 
 
-def _own_work(scenario: Scenario) -> float:
+def _most_work(scenario: Scenario) -> float:
     """A trial may always be as much work as the scenario is."""
-    return _work(scenario, _sizes(scenario, scenario.device_count), scenario.faults_over_s)
+    own = _work(scenario, _sizes(scenario, scenario.device_count), scenario.faults_over_s)
+    return max(_MOST_WORK, own)
 
 
 def _has_failed(results: Sequence[TrialResult]) -> bool:

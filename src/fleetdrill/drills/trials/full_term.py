@@ -59,7 +59,7 @@ class FullTerm:
         if replay:
             # The worst luck is the same on every seed, and lets no device in ahead of another.
             plan.unlucky = {own[0] for own in members(trial).values() if len(own) > 1}
-        share = Share.of(player.scenario, trial)
+        share = self._share(trial)
 
         def prepare(world: World) -> None:
             worlds.append(world)
@@ -82,6 +82,9 @@ class FullTerm:
         whole = [self._cast(group, scripts.FULL_TERM_DEVICES) for group in small]
         cast = [(group, own[group.devices :]) for group, own in whole]
         return [self._judged(*self._player.alone(cast), Setup())] if cast else []
+
+    def _share(self, trial: Scenario) -> Share:
+        return Share.of(self._player.scenario, trial)
 
     def _cast(self, group: Group, size: int) -> tuple[Group, list[Member]]:
         player, from_s, term_s = self._player, self._from_s, self._term_s
@@ -109,3 +112,20 @@ class FullTerm:
             # Only our own firmware is known to pass over a worn sector.
             is_ours = not world.plan.groups[indices[0]].firmware.binary
             device.flash.worn.update(worn, [last_good] * is_ours)
+
+
+class CommonPowerCut(FullTerm):
+    """The same term, after which every device sends its live messages at the same moments."""
+
+    def __init__(self, player: TrialPlayer, term_s: float, refused_s: Mapping[str, float]) -> None:
+        super().__init__(player, term_s, refused_s)
+        self._name = "common power cut trial"
+
+    def _share(self, trial: Scenario) -> Share:
+        """A burst must take as long as the whole fleet's does."""
+        is_part = trial.device_count < self._player.scenario.device_count
+        return replace(super()._share(trial), burst_s=0.0, was_binding=is_part)
+
+    def _cast(self, group: Group, size: int) -> tuple[Group, list[Member]]:
+        ids = self._player.ids(group, size)
+        return group, scripts.common_power_cut(ids, self._from_s, self._term_s)

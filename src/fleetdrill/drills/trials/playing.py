@@ -10,7 +10,11 @@ from fleetdrill.drills.scenario.plan import members
 from fleetdrill.drills.scenario.tables import Group
 from fleetdrill.drills.trials import scripts
 from fleetdrill.drills.trials.cast import Member
-from fleetdrill.drills.trials.confirming import play_full_term, play_own_pace
+from fleetdrill.drills.trials.confirming import (
+    play_common_power_cut,
+    play_full_term,
+    play_own_pace,
+)
 from fleetdrill.drills.trials.old_sync import play_old_sync
 from fleetdrill.drills.trials.player import TrialPlayer
 from fleetdrill.drills.trials.second_lap import play_second_lap
@@ -19,6 +23,13 @@ from fleetdrill.drills.world.simulation import World
 
 NO_TRIALS = "no trials were played, so the contract is not vouched for"
 _ALARMS = [name for name, rule in RULES.items() if rule.needs == Fact.PAGES]
+_IF_NEEDED = (
+    play_unknown_timers,
+    play_old_sync,
+    play_second_lap,
+    play_own_pace,
+    play_common_power_cut,
+)
 
 Script = Callable[[Group, list[str]], list[Member]]
 
@@ -33,7 +44,7 @@ class Trials(TrialPlayer):
         if sla.no_loss_for:
             script = partial(scripts.blackhole, sla.no_loss_for)
             played.append(self._play_script("blackhole trial", 1, script, ["no_loss"]))
-        for play_after in (play_unknown_timers, play_old_sync, play_second_lap, play_own_pace):
+        for play_after in _IF_NEEDED:
             played += play_after(self, played)
         return played
 

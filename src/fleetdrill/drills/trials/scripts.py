@@ -57,6 +57,10 @@ def _own_excursions(
     return own + (excursion(group, dark.at + dark.lasts / 2, lacking_s) if lacking_s > 0 else [])
 
 
+def _cut_s(term_s: float) -> float:
+    return min(POWER_CUT_S, term_s / 8)
+
+
 def full_term(
     scenario: Scenario,
     plan: Plan,
@@ -71,7 +75,7 @@ def full_term(
     The cloud keeps the first one out for `refused_s` after the outage.
     """
     period_s, dark = Moments(group).period_s, Outage.model_construct(at=from_s, lasts=term_s)
-    cut_s = min(POWER_CUT_S, term_s / 8)
+    cut_s = _cut_s(term_s)
 
     def cut(after_s: float, during: str | None = None) -> PowerCut:
         return PowerCut.model_construct(at=from_s + after_s, lasts=cut_s, during=during)
@@ -92,6 +96,13 @@ def full_term(
     ]
     starts_s = Moments(group).worst_start_s(from_s, term_s + refused_s, scenario.sla.fresh_within)
     return [replace(cast[0], starts_s=starts_s), *cast[1:]]
+
+
+def common_power_cut(ids: Sequence[str], from_s: float, term_s: float) -> list[Member]:
+    """All boot together just before the return, so that their crystals cannot drift apart."""
+    dark, cut_s = Outage.model_construct(at=from_s, lasts=term_s), _cut_s(term_s)
+    cut = PowerCut.model_construct(at=from_s + term_s - 2 * cut_s, lasts=cut_s)
+    return [Member(name, [dark, cut], False) for name in ids]
 
 
 def excursions(contract: Contract, group: Group, ids: Sequence[str]) -> list[Member]:

@@ -30,11 +30,8 @@ class Share(Capacity):
         share = cls(backend.messages_per_s, backend.readings_per_s)
         share.of_messages = _share(backend.messages_per_s, own.messages, everyone.messages)
         share.of_readings = _share(backend.readings_per_s, own.readings, everyone.readings)
-        blocks = sum(
-            g.devices * g.probes * Traffic.of(g).samples_per_block for g in part.all_groups
-        )
         if part.device_count < whole.device_count:
-            share.burst_s = share._cost_s(part.device_count, blocks)
+            share.burst_s = share._cost_s(part.device_count, _readings_in_a_block_each(part))
         return share
 
     def _cost_s(self, messages: float, readings: float) -> float:
@@ -59,6 +56,18 @@ class Share(Capacity):
         self._paid_until_s = asyncio.get_running_loop().time() + debt_s
         self.was_binding |= debt_s > self.burst_s > 0
         return max(min(cost_s, super().write_s(messages, readings)), debt_s - self.burst_s)
+
+
+def bursts_s(scenario: Scenario) -> tuple[float, float]:
+    """How long the backend takes over a live message from every device, and over a block."""
+    whole = Capacity(scenario.backend.messages_per_s, scenario.backend.readings_per_s)
+    live = sum(group.devices * group.probes for group in scenario.all_groups)
+    devices, blocks = scenario.device_count, _readings_in_a_block_each(scenario)
+    return whole.write_s(devices, live), whole.write_s(devices, blocks)
+
+
+def _readings_in_a_block_each(scenario: Scenario) -> int:
+    return sum(g.devices * g.probes * Traffic.of(g).samples_per_block for g in scenario.all_groups)
 
 
 class _Load(NamedTuple):
