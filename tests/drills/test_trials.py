@@ -161,6 +161,11 @@ def test_a_fleet_that_boots_together_must_still_drain_in_time(messages_per_s, fa
     assert vouched(fault("outage", lasts="10m"), **tables).failed == failed
 
 
+def test_a_common_power_cut_does_not_widen_a_sound_fleets_time_bounds():
+    played = vouched(devices=3, fleet=SLOW, backend={"messages_per_s": 0.6})
+    assert (played.trials[-1].name, played.result.verdict) == ("common power cut trial", "pass")
+
+
 def test_a_common_power_cut_that_is_too_large_to_play_is_not_passed(monkeypatch):
     monkeypatch.setattr(confirming, "_MOST_WORK", 1000)
     played = sharing(80, 20)

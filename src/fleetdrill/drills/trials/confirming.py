@@ -91,7 +91,7 @@ def play_common_power_cut(player: TrialPlayer, earlier: Sequence[TrialResult]) -
     if _work(scenario, _sizes(scenario, fewest), term_s) > _most_work(scenario):
         _doubted(earlier[0], _SHARED, _TOO_LARGE)
         return []
-    trial = CommonPowerCut(player, term_s, refused_for_s(scenario))
+    trial = CommonPowerCut(player, term_s)
     return _confirmed(trial, scenario, term_s, has_failed=False, fewest=fewest)
 
 

@@ -117,8 +117,8 @@ class FullTerm:
 class CommonPowerCut(FullTerm):
     """The same term, after which every device sends its live messages at the same moments."""
 
-    def __init__(self, player: TrialPlayer, term_s: float, refused_s: Mapping[str, float]) -> None:
-        super().__init__(player, term_s, refused_s)
+    def __init__(self, player: TrialPlayer, term_s: float) -> None:
+        super().__init__(player, term_s, refused_s={})
         self._name = "common power cut trial"
 
     def _share(self, trial: Scenario) -> Share:
@@ -129,3 +129,6 @@ class CommonPowerCut(FullTerm):
     def _cast(self, group: Group, size: int) -> tuple[Group, list[Member]]:
         ids = self._player.ids(group, size)
         return group, scripts.common_power_cut(ids, self._from_s, self._term_s)
+
+    def _worsen_first_devices(self, world: World) -> None:
+        """The power cut is all the bad luck that they have."""
