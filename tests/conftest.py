@@ -1,9 +1,11 @@
 import gc
 import subprocess
 import sys
+import threading
 
 import pytest
 from hypothesis import settings
+from preloaded import preloaded_command
 
 pytest_plugins = ["servers"]
 
@@ -36,11 +38,19 @@ def state_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def forked_command(tmp_path_factory):
+    with preloaded_command(tmp_path_factory.mktemp("command")) as run:
+        yield run
+
+
 @pytest.fixture
-def fleetdrill(tmp_path):
-    """Runs the real command in an empty folder."""
+def fleetdrill(tmp_path, forked_command):
+    """Runs the real command in an empty folder: afresh, if with options or from a thread."""
 
     def run(*arguments, **options):
+        if not options and threading.current_thread() is threading.main_thread():
+            return forked_command(list(map(str, arguments)), tmp_path, timeout=240)
         return subprocess.run(
             [sys.executable, "-P", "-m", "fleetdrill", *map(str, arguments)],
             **{"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 240, **options},
